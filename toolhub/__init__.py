@@ -1,0 +1,32 @@
+"""The library for writing tools. Importing it loads neither Django nor Celery."""
+
+from toolhub.tools.context import ToolContext
+from toolhub.tools.definition import define_tool
+from toolhub.tools.errors import (
+    DefinitionError,
+    InvalidArguments,
+    InvalidResult,
+    ToolCancelled,
+    ToolError,
+)
+from toolhub.tools.permissions import Allow, Ask, Deny
+from toolhub.tools.tool import Tool
+from toolhub.tools.toolset import ToolRegistry, ToolSet
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Allow",
+    "Ask",
+    "DefinitionError",
+    "Deny",
+    "InvalidArguments",
+    "InvalidResult",
+    "Tool",
+    "ToolCancelled",
+    "ToolContext",
+    "ToolError",
+    "ToolRegistry",
+    "ToolSet",
+    "define_tool",
+]

@@ -1,0 +1,1 @@
+"""Tools: defining them, reading their arguments, running them. No Django here."""

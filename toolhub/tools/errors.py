@@ -1,0 +1,57 @@
+"""What can go wrong with a tool, from its definition to its result."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+Path = tuple[str | int, ...]
+
+MAX_FAULTS = 20
+MAX_PATH_CHARACTERS = 200
+
+
+class DefinitionError(ValueError):
+    """A tool is defined wrongly. The message gives the remedy."""
+
+
+class ToolError(Exception):
+    """A failure whose message is meant for the model."""
+
+
+class ToolCancelled(BaseException):
+    """Raised inside a tool to stop it. `except Exception` and `on_error` let it pass."""
+
+
+class InvalidResult(Exception):
+    """The tool ran, but what it returned cannot be serialised or does not fit its `output`."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One thing wrong with a value. The message never repeats the value: it may be a secret."""
+
+    path: Path
+    message: str
+
+    def as_json(self) -> dict[str, str]:
+        return {"path": dotted(self.path), "message": self.message}
+
+    def __str__(self) -> str:
+        return f"{dotted(self.path)}: {self.message}" if self.path else self.message
+
+
+class InvalidArguments(ToolError):
+    """The arguments do not fit the tool. `errors` lists `{path, message}` for each fault."""
+
+    def __init__(self, faults: Iterable[Fault]) -> None:
+        self.faults = list(dict.fromkeys(faults))[:MAX_FAULTS]
+        super().__init__("; ".join(str(fault).rstrip(".") for fault in self.faults))
+
+    @property
+    def errors(self) -> list[dict[str, str]]:
+        return [fault.as_json() for fault in self.faults]
+
+
+def dotted(path: Path) -> str:
+    """Spell a path as `items.0.id`."""
+    spelt = ".".join(map(str, path))[:MAX_PATH_CHARACTERS]
+    return spelt.encode(errors="backslashreplace").decode().replace("\0", "\\u0000")

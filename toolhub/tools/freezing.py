@@ -1,0 +1,61 @@
+"""Turning validated arguments into the JSON value that is reviewed, digested and run."""
+
+import base64
+import dataclasses
+from collections import deque
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+
+from pydantic import BaseModel, RootModel
+from pydantic_core import to_jsonable_python
+
+from toolhub.tools import jsontext
+from toolhub.tools.errors import Path
+from toolhub.tools.masking import SECRET_TYPES
+
+
+def freeze(value: Any, secret_paths: list[Path], path: Path = ()) -> Any:
+    """The value as JSON, with secrets revealed and their places added to `secret_paths`.
+
+    This reads attributes instead of calling `model_dump`, whose serialisers and `exclude` could
+    show a reviewer something other than what the tool receives.
+    """
+    if isinstance(value, SECRET_TYPES):
+        secret_paths.append(path)
+        return freeze(value.get_secret_value(), [], path)
+    if isinstance(value, RootModel):
+        return freeze(value.root, secret_paths, path)
+    if isinstance(value, BaseModel | Mapping) or dataclasses.is_dataclass(value):
+        return {key: freeze(item, secret_paths, (*path, key)) for key, item in _members(value)}
+    if isinstance(value, set | frozenset):
+        value = sorted(value, key=lambda item: jsontext.canonical(freeze(item, [])))
+    if isinstance(value, list | tuple | deque):
+        return [freeze(item, secret_paths, (*path, index)) for index, item in enumerate(value)]
+    return _leaf(value)
+
+
+def _members(value: Any) -> Iterator[tuple[str, Any]]:
+    """An object's members, under the names that its schema gives them."""
+    if isinstance(value, Mapping):
+        yield from ((str(_leaf(key)), item) for key, item in value.items())
+    elif isinstance(value, BaseModel):
+        for name, info in type(value).model_fields.items():
+            alias = info.validation_alias
+            spellings = getattr(alias, "choices", [alias])
+            shown = next((one for one in spellings if isinstance(one, str)), name)
+            yield shown, getattr(value, name)
+        yield from (value.model_extra or {}).items()
+    else:
+        yield from ((one.name, getattr(value, one.name)) for one in dataclasses.fields(value))
+
+
+def _leaf(value: Any) -> Any:
+    if isinstance(value, Decimal) and not value.is_finite():
+        return float("nan")  # So that it is refused like any other number that is not finite.
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return "base64:" + base64.b64encode(value).decode()
+    return to_jsonable_python(value, fallback=str)

@@ -1,0 +1,83 @@
+"""Keeping secrets out of everything that is shown or stored in the clear."""
+
+import copy
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+from urllib.parse import quote
+
+from pydantic import Secret, SecretBytes, SecretStr
+
+from toolhub.tools.errors import Path
+
+MASK = "**********"
+SECRET_TYPES = (SecretStr, SecretBytes, Secret)
+
+# A shorter secret is masked only where it is the whole text: it would match ordinary words.
+_SHORTEST_FRAGMENT = 4
+
+
+def mask(value: Any, paths: Iterable[Path]) -> tuple[Any, list[str]]:
+    """Mask the values at `paths`. Gives the masked copy and the texts that were hidden."""
+    holder = [value]
+    hidden: list[str] = []
+    for number, path in enumerate(dict.fromkeys(paths)):
+        if number == 0:
+            holder = copy.deepcopy(holder)
+        parent: Any = holder
+        *steps, last = (0, *path)
+        try:
+            for step in steps:
+                parent = parent[step]
+            hidden.extend(texts_in(parent[last]))
+            parent[last] = MASK
+        except (LookupError, TypeError):
+            continue  # A validator reshaped the value, or a parent is masked already.
+    return holder[0], hidden
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, SECRET_TYPES):
+        value = value.get_secret_value()
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping):
+        yield from texts_in(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from texts_in(item)
+
+
+class Scrubber:
+    """Masks known secrets where a tool repeats them: in a result, an error or a progress note."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._whole = {secret for secret in secrets if secret}
+        spellings = {
+            spelling
+            for secret in self._whole
+            if len(secret) >= _SHORTEST_FRAGMENT
+            for spelling in _spellings(secret)
+        }
+        longest_first = sorted(spellings, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(re.escape, longest_first))) if spellings else None
+
+    def __call__(self, value: Any) -> Any:
+        if not self._whole:
+            return value
+        if isinstance(value, str):
+            if value in self._whole:
+                return MASK
+            return self._pattern.sub(MASK, value) if self._pattern else value
+        if isinstance(value, dict):
+            return {self(key): self(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self(item) for item in value]
+        return value
+
+
+def _spellings(secret: str) -> tuple[str, ...]:
+    """The secret as it is, and as a repr, JSON or a URL would quote it."""
+    in_url = quote(secret, safe="", errors="replace")
+    return secret, repr(secret)[1:-1], json.dumps(secret)[1:-1], in_url

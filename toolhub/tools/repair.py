@@ -1,0 +1,210 @@
+"""Arguments as models really send them, mended where the schema leaves one reading."""
+
+import difflib
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from toolhub.tools import jsontext
+from toolhub.tools.errors import MAX_FAULTS, Fault, Path
+from toolhub.tools.schemas import Schema, alternatives, choices_of, is_secret, json_type, types_of
+
+_INTEGER = re.compile(r"[+-]?[0-9]{1,1000}")
+_NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_LARGEST_EXACT_FLOAT = 2**53
+
+
+@dataclass
+class Repaired:
+    value: Any
+    faults: list[Fault] = field(default_factory=list)
+    repairs: list[Fault] = field(default_factory=list)
+    secret_paths: list[Path] = field(default_factory=list)
+
+    def absorb(self, part: "Repaired") -> Any:
+        self.faults += part.faults
+        self.repairs += part.repairs
+        self.secret_paths += part.secret_paths
+        return part.value
+
+
+def repair(raw: Any, schema: Schema, *, fill_defaults: bool, max_depth: int) -> Repaired:
+    """Mend `raw` to fit `schema`. Wrong types and unknown fields come back as faults."""
+    if raw is None or (isinstance(raw, str) and not raw.strip()):
+        raw = {}
+    if found := next(jsontext.faults(raw, max_depth), None):
+        return Repaired(raw, faults=[found])
+    return _Mender(schema, fill_defaults, max_depth).mend(raw, schema, ())
+
+
+class _Mender:
+    def __init__(self, root: Schema, fill_defaults: bool, max_depth: int) -> None:
+        self.root = root
+        self.fill_defaults = fill_defaults
+        self.max_depth = max_depth
+        self._options: dict[int, tuple[Any, list[Schema]]] = {}
+        # Without this, unions nested in unions would take exponential time.
+        self._mended: dict[tuple[Path, int], Repaired] = {}
+
+    def options(self, schema: Any) -> list[Schema]:
+        if id(schema) not in self._options:
+            self._options[id(schema)] = schema, alternatives(schema, self.root)
+        return self._options[id(schema)][1]
+
+    def admitted(self, schema: Any) -> set[str]:
+        return {name for option in self.options(schema) for name in types_of(option)}
+
+    def mend(self, value: Any, schema: Any, path: Path) -> Repaired:
+        if (path, id(schema)) in self._mended:
+            return self._mended[path, id(schema)]
+        result = Repaired(value)
+        admitted = self.admitted(schema)
+        if json_type(value) not in admitted:
+            result = self._convert(value, admitted, path)
+        if not result.faults:
+            kind = json_type(result.value)
+            fitting = [option for option in self.options(schema) if kind in types_of(option)]
+            result.value = result.absorb(self._best(result.value, fitting, path))
+        if value is not None and any(map(is_secret, self.options(schema))):
+            result.secret_paths.append(path)
+        if isinstance(result.value, dict | list):
+            self._mended[path, id(schema)] = result
+        return result
+
+    def _best(self, value: Any, options: list[Schema], path: Path) -> Repaired:
+        if isinstance(value, str):
+            return _choose(value, options, path)
+        if not isinstance(value, dict | list) or not options:
+            return Repaired(value)
+        if isinstance(value, list):
+            attempts = [self._array(value, option, path) for option in options]
+        else:
+            tagged = [option for option in options if self._tags_match(value, option)] or options
+            attempts = [self._object(value, option, path) for option in tagged]
+        return min(attempts, key=lambda attempt: (len(attempt.faults), len(attempt.repairs)))
+
+    def _tags_match(self, value: dict[str, Any], schema: Schema) -> bool:
+        """Whether the constant fields that tell a union's members apart point at this one."""
+        return all(
+            any(not choices_of(tag) or value[name] in choices_of(tag) for tag in self.options(part))
+            for name, part in schema.get("properties", {}).items()
+            if value.get(name) is not None
+        )
+
+    def _array(self, value: list[Any], schema: Schema, path: Path) -> Repaired:
+        leading, rest = schema.get("prefixItems", []), schema.get("items")
+        if isinstance(rest, list):
+            leading, rest = rest, None
+        result = Repaired([])
+        for index, item in enumerate(value):
+            part = leading[index] if index < len(leading) else rest
+            if part is not None:
+                item = result.absorb(self.mend(item, part, (*path, index)))
+            result.value.append(item)
+        return result
+
+    def _object(self, value: dict[str, Any], schema: Schema, path: Path) -> Repaired:
+        properties, required = schema.get("properties", {}), schema.get("required", [])
+        result = Repaired({})
+        for name, item in value.items():
+            part = _schema_of_field(name, schema)
+            if part is False:
+                if len(result.faults) < MAX_FAULTS:
+                    result.faults.append(Fault((*path, name), _unknown_field(name, properties)))
+            elif (
+                item is None
+                and name in properties
+                and name not in required
+                and "null" not in self.admitted(part)
+            ):
+                result.repairs.append(Fault((*path, name), "null was read as not given"))
+            else:
+                result.value[name] = result.absorb(self.mend(item, part, (*path, name)))
+        missing = [name for name in dict.fromkeys(required) if name not in value]
+        result.faults += [Fault((*path, name), "is required") for name in missing]
+        if self.fill_defaults:
+            self._fill_defaults(result, properties, path)
+        return result
+
+    def _fill_defaults(self, result: Repaired, properties: Schema, path: Path) -> None:
+        for name, part in properties.items():
+            option = self.options(part)[0]
+            if name in result.value or "default" not in option:
+                continue
+            if json_type(option["default"]) in self.admitted(part):
+                result.value[name] = jsontext.loads(jsontext.dumps(option["default"]))
+                if is_secret(option):
+                    result.secret_paths.append((*path, name))
+
+    def _convert(self, value: Any, admitted: set[str], path: Path) -> Repaired:
+        wanted = " or ".join(sorted(admitted - ({"integer"} if "number" in admitted else set())))
+        problem = f"expected {wanted}, got {json_type(value)}"
+        converted = _as_scalar(value, admitted)
+        if converted is None and isinstance(value, str) and admitted & {"object", "array"}:
+            try:
+                converted = jsontext.loads(value)
+            except jsontext.MalformedJSON as error:
+                problem += f" that is not valid JSON ({error})"
+        if converted is None or json_type(converted) not in admitted:
+            return Repaired(value, faults=[Fault(path, problem)])
+        if found := next(jsontext.faults(converted, self.max_depth, path), None):
+            return Repaired(value, faults=[found])
+        note = f"{json_type(value)} was read as {json_type(converted)}"
+        return Repaired(converted, repairs=[Fault(path, note)])
+
+
+def _as_scalar(value: Any, admitted: set[str]) -> bool | int | float | None:
+    if isinstance(value, str):
+        text = value.strip()
+        if "boolean" in admitted and text.lower() in ("true", "false"):
+            return text.lower() == "true"
+        if "integer" in admitted and _INTEGER.fullmatch(text):
+            return int(text)
+        if "integer" not in admitted or not _NUMBER.fullmatch(text):
+            return None
+        value = float(text)
+    if not isinstance(value, float) or not math.isfinite(value):
+        return None
+    if "number" in admitted:
+        return value
+    return int(value) if value.is_integer() and abs(value) < _LARGEST_EXACT_FLOAT else None
+
+
+def _choose(value: str, options: list[Schema], path: Path) -> Repaired:
+    """Match a choice that differs only in letter case or surrounding spaces."""
+    choices = [choices_of(option) for option in options]
+    if not all(choices) or any(value in some for some in choices):
+        return Repaired(value)
+    near = {
+        choice
+        for some in choices
+        for choice in some
+        if isinstance(choice, str) and choice.casefold() == value.strip().casefold()
+    }
+    if len(near) != 1:
+        return Repaired(value)
+    return Repaired(near.pop(), repairs=[Fault(path, "was matched to the choice that it spells")])
+
+
+def _schema_of_field(name: str, schema: Schema) -> Any:
+    """The schema that governs a field, or False where the field is unknown."""
+    if name in schema.get("properties", {}):
+        return schema["properties"][name]
+    if "patternProperties" in schema and _matches_a_pattern(name, schema["patternProperties"]):
+        return True
+    free_form = "properties" not in schema or name in schema.get("required", [])
+    return schema.get("additionalProperties", schema.get("unevaluatedProperties", free_form))
+
+
+def _matches_a_pattern(name: str, patterns: Schema) -> bool:
+    try:
+        return any(re.search(pattern, name) for pattern in patterns)
+    except re.error:
+        return True  # A pattern that Python cannot read is left to the schema's validator.
+
+
+def _unknown_field(name: str, properties: Schema) -> str:
+    if close := difflib.get_close_matches(name[:100], properties, n=1):
+        return f"unknown field; did you mean {close[0]}?"
+    return f"unknown field; the fields are: {', '.join(properties) or 'none'}"

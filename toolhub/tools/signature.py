@@ -1,0 +1,139 @@
+"""Reading a function: its parameters, its return type and its docstring."""
+
+import functools
+import inspect
+from collections import abc
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, get_args, get_origin
+
+import docstring_parser
+from pydantic import BaseModel
+
+from toolhub.tools.context import ToolContext
+from toolhub.tools.errors import DefinitionError
+from toolhub.tools.inputs import Input, ModelInput, SchemaInput, input_from_signature
+
+Invoke = Callable[[Any, ToolContext], Any]
+
+
+@dataclass(frozen=True)
+class Docstring:
+    description: str
+    parameters: dict[str, str]
+
+
+def read_docstring(fn: Callable[..., Any]) -> Docstring:
+    text = inspect.getdoc(_underlying(fn)) or ""
+    parsed = docstring_parser.parse(text)
+    parameters = {one.arg_name: one.description for one in parsed.params if one.description}
+    return Docstring((parsed.description or "").strip() if parameters else text, parameters)
+
+
+def _underlying(fn: Callable[..., Any]) -> Callable[..., Any]:
+    return _underlying(fn.func) if isinstance(fn, functools.partial) else fn
+
+
+def read_signature(fn: Callable[..., Any], scope: dict[str, Any]) -> inspect.Signature:
+    """The signature with annotations resolved, also against the names around the definition."""
+    try:
+        signature = inspect.signature(fn, eval_str=True, locals=scope)
+    except NameError as error:
+        raise DefinitionError(
+            f"an annotation cannot be resolved ({error}); define or import the type before the tool"
+        ) from None
+    # What a partial has filled in is not the model's to set.
+    filled = fn.keywords if isinstance(fn, functools.partial) else {}
+    return signature.replace(
+        parameters=[one for one in signature.parameters.values() if one.name not in filled]
+    )
+
+
+def declared_output(fn: Callable[..., Any], signature: inspect.Signature) -> Any:
+    """The return type. For a generator, that of its return value, where it has one."""
+    annotation = signature.return_annotation
+    if annotation is signature.empty:
+        return Any
+    if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
+        parts = get_args(annotation) if get_origin(annotation) is abc.Generator else ()
+        returned = parts[2] if len(parts) == 3 else None
+        return Any if returned in (None, type(None)) else returned
+    return annotation
+
+
+def read_input(
+    name: str,
+    fn: Callable[..., Any],
+    signature: inspect.Signature,
+    declared: Any,
+    descriptions: dict[str, str],
+) -> tuple[Input, Invoke]:
+    """The tool's input, and how to call `fn` with it."""
+    everything = list(signature.parameters.values())
+    if any(one.kind in (one.VAR_POSITIONAL, one.VAR_KEYWORD) for one in everything):
+        raise DefinitionError("*args and **kwargs have no schema; name each parameter")
+    parameters = [one for one in everything if not _takes_context(one)]
+    if declared is None and [one.name for one in parameters] == ["args"]:
+        annotation = parameters[0].annotation
+        is_whole = _is_model(annotation) or any(map(_is_model, _union_members(annotation)))
+        declared = annotation if is_whole else None
+    if declared is None:
+        fields = input_from_signature(name, parameters, descriptions)
+        return fields, _invoker(fn, everything, getattr)
+    whole = _declared_input(declared, descriptions)
+    _check_fit(declared, parameters)
+    return whole, _invoker(fn, everything, lambda args, _name: args)
+
+
+def _declared_input(declared: Any, descriptions: dict[str, str]) -> Input:
+    if isinstance(declared, dict):
+        return SchemaInput(declared, descriptions)
+    if _is_model(declared):
+        return ModelInput(declared, descriptions)
+    raise DefinitionError(
+        f"input must be one object: a pydantic model class or a JSON Schema dict, not "
+        f"{declared!r}; put a union or a list in a field of a model"
+    )
+
+
+def _check_fit(declared: Any, parameters: list[inspect.Parameter]) -> None:
+    if len(parameters) != 1:
+        raise DefinitionError(
+            "with input=, the function takes the arguments as one value: "
+            "write it as fn(args) or fn(args, ctx: ToolContext)"
+        )
+    annotation = parameters[0].annotation
+    if _is_model(annotation) and not (_is_model(declared) and issubclass(declared, annotation)):
+        given = declared.__name__ if _is_model(declared) else "dict"
+        raise DefinitionError(
+            f"its input gives a {given}, but the function takes a {annotation.__name__}; "
+            "make them the same"
+        )
+
+
+def _invoker(
+    fn: Callable[..., Any], parameters: list[inspect.Parameter], pick: Callable[[Any, str], Any]
+) -> Invoke:
+    def invoke(args: Any, ctx: ToolContext) -> Any:
+        values = {
+            one.name: ctx if _takes_context(one) else pick(args, one.name) for one in parameters
+        }
+        positional = [values.pop(one.name) for one in parameters if one.kind is one.POSITIONAL_ONLY]
+        return fn(*positional, **values)
+
+    return invoke
+
+
+def _takes_context(parameter: inspect.Parameter) -> bool:
+    if parameter.annotation is parameter.empty:
+        return parameter.name == "ctx"
+    return ToolContext in (parameter.annotation, *get_args(parameter.annotation))
+
+
+def _is_model(value: Any) -> bool:
+    return inspect.isclass(value) and get_origin(value) is None and issubclass(value, BaseModel)
+
+
+def _union_members(annotation: Any) -> tuple[Any, ...]:
+    is_union = getattr(get_origin(annotation), "__name__", "") in ("Union", "UnionType")
+    return get_args(annotation) if is_union else ()
