@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from toolhub.tools.context import ToolContext
 from toolhub.tools.errors import DefinitionError
+from toolhub.tools.jsontext import storable
 from toolhub.tools.options import check_options
 from toolhub.tools.outputs import Output
 from toolhub.tools.permissions import Permission
@@ -98,7 +99,7 @@ def _build(fn: Any, name: Any, options: dict[str, Any], caller: FrameType) -> To
     output = options.pop("output", None)
     return Tool(
         name=name,
-        description=description.strip(),
+        description=storable(description.strip()),
         fn=fn,
         input=input,
         output=Output(declared_output(fn, signature) if output is None else output),

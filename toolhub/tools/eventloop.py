@@ -1,6 +1,7 @@
 """The one event loop of this process, so that module-level pools and clients keep working."""
 
 import asyncio
+import inspect
 import threading
 from collections.abc import Awaitable, Iterator
 from concurrent.futures import Future
@@ -40,6 +41,10 @@ def run(awaitable: Awaitable[Any], timeout: float | None = None) -> Any:
         return _loop.run_until_complete(_awaited)
     outcome: Future[Any] = Future()
     loop = _lent.get() or _running_loop()
+    if loop is asyncio._get_running_loop():
+        if inspect.iscoroutine(awaitable):
+            awaitable.close()
+        raise RuntimeError("This would block the loop that it waits for; use `await acall(...)`.")
     task = asyncio.run_coroutine_threadsafe(_settle(awaitable, outcome), loop)
     try:
         return outcome.result(timeout)

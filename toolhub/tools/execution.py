@@ -29,7 +29,7 @@ def _resolve(started: Any, ctx: ToolContext) -> Any:
     return eventloop.run(started) if inspect.isawaitable(started) else started
 
 
-def _drain(generator: Generator[Any, None, Any], ctx: ToolContext) -> Any:
+def _drain(generator: Generator[Any, Any, Any], ctx: ToolContext) -> Any:
     yields = []
     with closing(generator):
         while True:
@@ -40,7 +40,7 @@ def _drain(generator: Generator[Any, None, Any], ctx: ToolContext) -> Any:
             ctx.progress(yields[-1])
 
 
-async def _drain_async(generator: AsyncGenerator[Any, None], ctx: ToolContext) -> list[Any]:
+async def _drain_async(generator: AsyncGenerator[Any, Any], ctx: ToolContext) -> list[Any]:
     yields = []
     async with aclosing(generator):
         async for update in generator:

@@ -2,12 +2,14 @@
 
 import base64
 import dataclasses
+import math
 from collections import deque
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
 from pydantic import BaseModel, RootModel
+from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from toolhub.tools import jsontext
@@ -21,6 +23,8 @@ def freeze(value: Any, secret_paths: list[Path], path: Path = ()) -> Any:
     This reads attributes instead of calling `model_dump`, whose serialisers and `exclude` could
     show a reviewer something other than what the tool receives.
     """
+    if type(value) in (str, int, float, bool, type(None)):
+        return value
     if isinstance(value, SECRET_TYPES):
         secret_paths.append(path)
         return freeze(value.get_secret_value(), [], path)
@@ -35,23 +39,30 @@ def freeze(value: Any, secret_paths: list[Path], path: Path = ()) -> Any:
     return _leaf(value)
 
 
+def named_fields(kind: Any) -> Iterator[tuple[str, str, FieldInfo]]:
+    """A pydantic class's fields: the name in its schema, the attribute, and the field."""
+    config = getattr(kind, "model_config", None) or getattr(kind, "__pydantic_config__", {})
+    for name, info in kind.__pydantic_fields__.items():
+        alias = info.validation_alias if config.get("validate_by_alias", True) else None
+        spellings = getattr(alias, "choices", [alias])
+        yield next((one for one in spellings if isinstance(one, str)), name), name, info
+
+
 def _members(value: Any) -> Iterator[tuple[str, Any]]:
     """An object's members, under the names that its schema gives them."""
     if isinstance(value, Mapping):
-        yield from ((str(_leaf(key)), item) for key, item in value.items())
-    elif isinstance(value, BaseModel):
-        for name, info in type(value).model_fields.items():
-            alias = info.validation_alias
-            spellings = getattr(alias, "choices", [alias])
-            shown = next((one for one in spellings if isinstance(one, str)), name)
-            yield shown, getattr(value, name)
-        yield from (value.model_extra or {}).items()
+        yield from ((str(freeze(key, [])), item) for key, item in value.items())
+    elif hasattr(value, "__pydantic_fields__"):
+        for shown, name, info in named_fields(type(value)):
+            if not info.init_var:
+                yield shown, getattr(value, name)
+        yield from (getattr(value, "__pydantic_extra__", None) or {}).items()
     else:
         yield from ((one.name, getattr(value, one.name)) for one in dataclasses.fields(value))
 
 
 def _leaf(value: Any) -> Any:
-    if isinstance(value, Decimal) and not value.is_finite():
+    if isinstance(value, Decimal) and not (value.is_finite() and math.isfinite(value)):
         return float("nan")  # So that it is refused like any other number that is not finite.
     if isinstance(value, bytes):
         try:

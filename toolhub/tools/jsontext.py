@@ -90,6 +90,11 @@ def canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"))
 
 
+def same(one: Any, other: Any) -> bool:
+    """Equality as JSON: Python's own takes `True` for 1."""
+    return canonical(one) == canonical(other)
+
+
 def storable(value: Any) -> Any:
     """Escape what `faults` would refuse, so that finished work can always be recorded."""
     kind = type(value)

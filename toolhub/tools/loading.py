@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import logging
 import sys
+import threading
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
@@ -26,6 +27,7 @@ class Toolbox:
     """The tools that this process holds, following any registries among them."""
 
     def __init__(self, offers: Iterable[Offer] = ()) -> None:
+        self._lock = threading.Lock()
         self._offers = list(offers)
         self._registries = [offer for offer in self._offers if isinstance(offer, ToolRegistry)]
         self._registered = self._in_registries()
@@ -33,13 +35,14 @@ class Toolbox:
 
     def tools(self) -> dict[str, Tool]:
         """The tools by name: the same dict for as long as nothing changes."""
-        if (registered := self._in_registries()) != self._registered:
-            self._registered = registered
-            try:
-                self._tools = self._collect()
-            except DefinitionError as error:
-                logger.error("A change to a ToolRegistry was not taken up. %s", error)
-        return self._tools
+        with self._lock:
+            if (registered := self._in_registries()) != self._registered:
+                self._registered = registered
+                try:
+                    self._tools = self._collect()
+                except DefinitionError as error:
+                    logger.error("A change to a ToolRegistry was not taken up. %s", error)
+            return self._tools
 
     def _in_registries(self) -> list[Tool]:
         return [tool for registry in self._registries for tool in registry]

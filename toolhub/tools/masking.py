@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 from pydantic import Secret, SecretBytes, SecretStr
 
@@ -34,7 +34,7 @@ def mask(value: Any, paths: Iterable[Path]) -> tuple[Any, list[str]]:
             parent[last] = MASK
         except (LookupError, TypeError):
             continue  # A validator reshaped the value, or a parent is masked already.
-    return holder[0], hidden
+    return holder[0], [text for text in hidden if text != MASK]
 
 
 def texts_in(value: Any) -> Iterator[str]:
@@ -42,9 +42,11 @@ def texts_in(value: Any) -> Iterator[str]:
         value = value.get_secret_value()
     if isinstance(value, str):
         yield value
+    elif isinstance(value, bytes):
+        yield value.decode(errors="replace")
     elif isinstance(value, Mapping):
         yield from texts_in(list(value.values()))
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, list | tuple | set | frozenset):
         for item in value:
             yield from texts_in(item)
 
@@ -79,5 +81,6 @@ class Scrubber:
 
 def _spellings(secret: str) -> tuple[str, ...]:
     """The secret as it is, and as a repr, JSON or a URL would quote it."""
-    in_url = quote(secret, safe="", errors="replace")
-    return secret, repr(secret)[1:-1], json.dumps(secret)[1:-1], in_url
+    in_urls = (spell(secret, errors="replace") for spell in (quote, quote_plus))
+    in_path = quote(secret, safe="", errors="replace")
+    return secret, repr(secret)[1:-1], json.dumps(secret)[1:-1], in_path, *in_urls

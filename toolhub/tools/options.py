@@ -83,6 +83,10 @@ def _check_hook(name: str, value: Any) -> None:
     wanted = f"a function of ({', '.join(parameters)})"
     if name in _FLAGS_OR_HOOKS:
         wanted = f"True, False or {wanted}"
+    if name != "on_error" and (
+        inspect.isgeneratorfunction(value) or inspect.isasyncgenfunction(value)
+    ):
+        raise DefinitionError(f"{name} must return its answer, not yield it")
     try:
         inspect.signature(value).bind(*parameters)
     except TypeError:

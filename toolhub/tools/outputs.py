@@ -9,6 +9,7 @@ from toolhub.tools import jsontext
 from toolhub.tools.errors import MAX_FAULTS, DefinitionError, Fault, InvalidResult
 from toolhub.tools.inputs import faults_of, schema_checker
 from toolhub.tools.schemas import Schema
+from toolhub.tools.typeschemas import TypeSchemas
 
 
 class Output:
@@ -19,22 +20,38 @@ class Output:
         self._check = schema_checker(declared) if is_schema else None
         try:
             self._adapter: TypeAdapter[Any] = TypeAdapter(Any if is_schema else declared)
-            schema = declared if is_schema else self._adapter.json_schema(mode="serialization")
-        except PydanticUserError:
+            schema = declared if is_schema else self._schema_of_type()
+        except PydanticUserError as error:
+            cause = error.message.split(". Set ")[0]
             raise DefinitionError(
-                f"its output, {declared!r}, cannot become JSON; "
+                f"its output, {declared!r}, cannot become JSON ({cause}); "
                 "return a pydantic model, a dataclass or plain data"
             ) from None
         self.schema: Schema | None = schema or None
 
+    def _schema_of_type(self) -> Schema:
+        return self._adapter.json_schema(mode="serialization", schema_generator=TypeSchemas)
+
     def serialise(self, result: Any) -> Any:
         try:
             valid = self._adapter.validate_python(jsontext.storable(result))
-            value = _plain(self._adapter.dump_python(valid, mode="json", by_alias=True))
+            # An instance is not validated again, so a wrong field shows only as a warning here.
+            value = _plain(
+                self._adapter.dump_python(valid, mode="json", by_alias=True, warnings="error")
+            )
         except ValidationError as error:
-            raise _misfit(faults_of(error)) from None
+            raise _misfit(faults_of(error, result)) from None
         except Exception as error:
-            raise InvalidResult(f"the result cannot be serialised: {error}") from None
+            if "PydanticSerializationUnexpectedValue" in str(error):  # That quotes the value.
+                raise _misfit([Fault((), "a field holds a value of another type")]) from None
+            cause = (
+                "it contains itself, or nests too deeply"
+                if isinstance(error, RecursionError)
+                else str(error)
+            )
+            raise InvalidResult(
+                f"the result cannot be serialised: {jsontext.storable(cause)}"
+            ) from None
         if self._check and (faults := self._check(value)):
             raise _misfit(faults)
         return value

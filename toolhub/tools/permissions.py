@@ -1,7 +1,7 @@
 """The answers that a tool's `check_permissions` hook can give."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel
@@ -13,7 +13,7 @@ UpdatedInput = BaseModel | Mapping[str, Any] | None
 class Allow:
     """No objection. Whether a person is asked is still decided as usual."""
 
-    updated_input: UpdatedInput = None
+    updated_input: UpdatedInput = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Ask:
     """A person must approve this call. They are shown the message."""
 
     message: str = ""
-    updated_input: UpdatedInput = None
+    updated_input: UpdatedInput = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

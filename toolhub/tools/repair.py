@@ -1,5 +1,6 @@
 """Arguments as models really send them, mended where the schema leaves one reading."""
 
+import copy
 import difflib
 import math
 import re
@@ -13,6 +14,12 @@ from toolhub.tools.schemas import Schema, alternatives, choices_of, is_secret, j
 _INTEGER = re.compile(r"[+-]?[0-9]{1,1000}")
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _LARGEST_EXACT_FLOAT = 2**53
+_MOST_SUGGESTIONS = 100
+
+# A validator tries every member of a union on the whole of a value, so unions that nest take it
+# exponential time. It may make this many visits, and this many more for each value that was sent.
+_FREE_VISITS = 100_000
+_VISITS_A_VALUE = 32
 
 
 @dataclass
@@ -21,11 +28,17 @@ class Repaired:
     faults: list[Fault] = field(default_factory=list)
     repairs: list[Fault] = field(default_factory=list)
     secret_paths: list[Path] = field(default_factory=list)
+    size: int = 1
+    """How many values there are in this one."""
+    visits: int = 1
+    """How many values a validator will look at, counting each time that it does."""
 
     def absorb(self, part: "Repaired") -> Any:
         self.faults += part.faults
         self.repairs += part.repairs
         self.secret_paths += part.secret_paths
+        self.size += part.size
+        self.visits += part.visits
         return part.value
 
 
@@ -35,7 +48,10 @@ def repair(raw: Any, schema: Schema, *, fill_defaults: bool, max_depth: int) -> 
         raw = {}
     if found := next(jsontext.faults(raw, max_depth), None):
         return Repaired(raw, faults=[found])
-    return _Mender(schema, fill_defaults, max_depth).mend(raw, schema, ())
+    result = _Mender(schema, fill_defaults, max_depth).mend(raw, schema, ())
+    if not result.faults and result.visits > _FREE_VISITS + _VISITS_A_VALUE * result.size:
+        result.faults.append(Fault((), "nests too many alternatives to check; make it flatter"))
+    return result
 
 
 class _Mender:
@@ -44,6 +60,8 @@ class _Mender:
         self.fill_defaults = fill_defaults
         self.max_depth = max_depth
         self._options: dict[int, tuple[Any, list[Schema]]] = {}
+        self._admitted: dict[int, set[str]] = {}
+        self._suggestions = 0
         # Without this, unions nested in unions would take exponential time.
         self._mended: dict[tuple[Path, int], Repaired] = {}
 
@@ -53,7 +71,9 @@ class _Mender:
         return self._options[id(schema)][1]
 
     def admitted(self, schema: Any) -> set[str]:
-        return {name for option in self.options(schema) for name in types_of(option)}
+        if id(schema) not in self._admitted:
+            self._admitted[id(schema)] = set().union(*map(types_of, self.options(schema)))
+        return self._admitted[id(schema)]
 
     def mend(self, value: Any, schema: Any, path: Path) -> Repaired:
         if (path, id(schema)) in self._mended:
@@ -65,7 +85,9 @@ class _Mender:
         if not result.faults:
             kind = json_type(result.value)
             fitting = [option for option in self.options(schema) if kind in types_of(option)]
-            result.value = result.absorb(self._best(result.value, fitting, path))
+            best = self._best(result.value, fitting, path)
+            best.repairs[:0] = result.repairs
+            result = best
         if value is not None and any(map(is_secret, self.options(schema))):
             result.secret_paths.append(path)
         if isinstance(result.value, dict | list):
@@ -78,16 +100,25 @@ class _Mender:
         if not isinstance(value, dict | list) or not options:
             return Repaired(value)
         if isinstance(value, list):
-            attempts = [self._array(value, option, path) for option in options]
+            attempts = likely = [self._array(value, option, path) for option in options]
+        elif len(options) == 1:
+            return self._object(value, options[0], path)
         else:
             tagged = [option for option in options if self._tags_match(value, option)] or options
-            attempts = [self._object(value, option, path) for option in tagged]
-        return min(attempts, key=lambda attempt: (len(attempt.faults), len(attempt.repairs)))
+            others = [one for one in options if one not in tagged and "discriminator" not in one]
+            likely = [self._object(value, option, path) for option in tagged]
+            attempts = likely + [self._object(value, option, path) for option in others]
+        best = min(likely, key=lambda attempt: (len(attempt.faults), len(attempt.repairs)))
+        best.visits = sum(attempt.visits for attempt in attempts)
+        # The validator may settle on any member that fits, so a secret of one is a secret.
+        rivals = [one for one in likely if one is best or not one.faults]
+        best.secret_paths = list(dict.fromkeys(at for one in rivals for at in one.secret_paths))
+        return best
 
     def _tags_match(self, value: dict[str, Any], schema: Schema) -> bool:
         """Whether the constant fields that tell a union's members apart point at this one."""
         return all(
-            any(not choices_of(tag) or value[name] in choices_of(tag) for tag in self.options(part))
+            self._is_choice(value[name], part)
             for name, part in schema.get("properties", {}).items()
             if value.get(name) is not None
         )
@@ -111,7 +142,7 @@ class _Mender:
             part = _schema_of_field(name, schema)
             if part is False:
                 if len(result.faults) < MAX_FAULTS:
-                    result.faults.append(Fault((*path, name), _unknown_field(name, properties)))
+                    result.faults.append(Fault((*path, name), self._unknown(name, properties)))
             elif (
                 item is None
                 and name in properties
@@ -124,18 +155,28 @@ class _Mender:
         missing = [name for name in dict.fromkeys(required) if name not in value]
         result.faults += [Fault((*path, name), "is required") for name in missing]
         if self.fill_defaults:
-            self._fill_defaults(result, properties, path)
+            self._fill_defaults(result.value, properties)
         return result
 
-    def _fill_defaults(self, result: Repaired, properties: Schema, path: Path) -> None:
+    def _unknown(self, name: str, properties: Schema) -> str:
+        self._suggestions += 1
+        if self._suggestions <= _MOST_SUGGESTIONS and (
+            close := difflib.get_close_matches(name[:100], properties, n=1)
+        ):
+            return f"unknown field; did you mean {close[0]}?"
+        return f"unknown field; the fields are: {', '.join(properties) or 'none'}"
+
+    def _fill_defaults(self, value: dict[str, Any], properties: Schema) -> None:
         for name, part in properties.items():
-            option = self.options(part)[0]
-            if name in result.value or "default" not in option:
+            if name in value or "default" not in self.options(part)[0]:
                 continue
-            if json_type(option["default"]) in self.admitted(part):
-                result.value[name] = jsontext.loads(jsontext.dumps(option["default"]))
-                if is_secret(option):
-                    result.secret_paths.append((*path, name))
+            default = self.options(part)[0]["default"]
+            # Schemas in the wild have defaults that they do not accept, such as null for a string.
+            if json_type(default) in self.admitted(part) and self._is_choice(default, part):
+                value[name] = copy.deepcopy(default)
+
+    def _is_choice(self, value: Any, schema: Any) -> bool:
+        return any(not choices_of(one) or value in choices_of(one) for one in self.options(schema))
 
     def _convert(self, value: Any, admitted: set[str], path: Path) -> Repaired:
         wanted = " or ".join(sorted(admitted - ({"integer"} if "number" in admitted else set())))
@@ -191,20 +232,11 @@ def _schema_of_field(name: str, schema: Schema) -> Any:
     """The schema that governs a field, or False where the field is unknown."""
     if name in schema.get("properties", {}):
         return schema["properties"][name]
-    if "patternProperties" in schema and _matches_a_pattern(name, schema["patternProperties"]):
-        return True
+    for pattern, part in schema.get("patternProperties", {}).items():
+        try:
+            if re.search(pattern, name):
+                return part
+        except re.error:
+            return True  # A pattern that Python cannot read is left to the schema's validator.
     free_form = "properties" not in schema or name in schema.get("required", [])
     return schema.get("additionalProperties", schema.get("unevaluatedProperties", free_form))
-
-
-def _matches_a_pattern(name: str, patterns: Schema) -> bool:
-    try:
-        return any(re.search(pattern, name) for pattern in patterns)
-    except re.error:
-        return True  # A pattern that Python cannot read is left to the schema's validator.
-
-
-def _unknown_field(name: str, properties: Schema) -> str:
-    if close := difflib.get_close_matches(name[:100], properties, n=1):
-        return f"unknown field; did you mean {close[0]}?"
-    return f"unknown field; the fields are: {', '.join(properties) or 'none'}"

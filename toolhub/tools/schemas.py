@@ -49,6 +49,25 @@ def is_secret(schema: Schema) -> bool:
     return schema.get("format") == "password" or schema.get("writeOnly") is True
 
 
+def holds_secret(schema: Schema, root: Schema) -> bool:
+    """Whether a value of this schema can have a secret anywhere in it."""
+    reached = [schema, *(follow(one, root) or {} for one in references(schema, root))]
+    return any(is_secret(part) for one in reached for part in walk(one))
+
+
+def references(schema: Schema, root: Schema) -> list[str]:
+    """Each local reference that can be reached from the schema, however indirectly."""
+    found: dict[str, None] = {}
+    todo = [schema]
+    while todo:
+        for part in walk(todo.pop()):
+            reference = part.get("$ref", "")
+            if reference not in found and (target := follow(reference, root)) is not None:
+                found[reference] = None
+                todo.append(target)
+    return list(found)
+
+
 def follow(reference: str, root: Schema) -> Schema | None:
     """What a local `#/...` reference points at; None for any other kind."""
     if reference != "#" and not reference.startswith("#/"):

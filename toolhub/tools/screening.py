@@ -7,17 +7,15 @@ import traceback
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel
-
 from toolhub.tools import jsontext
 from toolhub.tools.arguments import Arguments, parse
 from toolhub.tools.context import ToolContext
 from toolhub.tools.errors import Fault, InvalidArguments, ToolError
-from toolhub.tools.freezing import freeze
 from toolhub.tools.hooks import HookFailed, call_hook
 from toolhub.tools.masking import Scrubber, texts_in
 from toolhub.tools.permissions import Allow, Ask, Deny, Permission
 from toolhub.tools.tool import Tool
+from toolhub.tools.updating import updated
 
 logger = logging.getLogger(__name__)
 
@@ -26,17 +24,22 @@ logger = logging.getLogger(__name__)
 class Screening:
     arguments: Arguments
     permission: Permission
-    key: str | None = None
+    key: str | None = dataclasses.field(default=None, repr=False)
     """What the tool's `idempotency_key` made of the arguments."""
 
 
 def validate(tool: Tool, raw: Any, max_depth: int = jsontext.DEFAULT_MAX_DEPTH) -> Arguments:
     """Parse the arguments and apply the tool's content checks, or raise `InvalidArguments`."""
-    arguments = parse(tool.input, raw, max_depth)
+    return _check_content(tool, parse(tool.input, raw, max_depth))
+
+
+def _check_content(tool: Tool, arguments: Arguments) -> Arguments:
     if tool.options.validate_input is None:
         return arguments
     try:
-        if _ask(tool, "validate_input", arguments) is not False:
+        answer = _ask(tool, "validate_input", arguments)
+        # It should raise. One that returns its objection has objected all the same.
+        if answer is not False and not isinstance(answer, str | Exception | Ask | Deny):
             return arguments
         message = "the tool refused these arguments"
     except HookFailed as failure:
@@ -51,16 +54,20 @@ def screen(tool: Tool, raw: Any, ctx: ToolContext, max_depth: int) -> Screening:
     """Validate a call and ask each of the tool's hooks about it."""
     arguments = validate(tool, raw, max_depth)
     permission = _check_permissions(tool, arguments, ctx)
-    if isinstance(permission, Deny):
-        return Screening(arguments, permission)
-    if permission.updated_input is not None:
+    if not isinstance(permission, Deny) and permission.updated_input is not None:
         try:
-            arguments = _updated(tool, arguments, permission.updated_input, max_depth)
+            after = updated(tool.input, arguments, permission.updated_input, max_depth)
+            arguments = _check_content(tool, after)
         except InvalidArguments as error:
-            reason = f"The tool's permission check gave invalid arguments: {error}."
-            return Screening(arguments, Deny(reason))
+            permission = Deny(f"The tool's permission check gave invalid arguments: {error}.")
     if isinstance(permission, Allow):
         permission = _needs_approval(tool, arguments)
+    else:
+        message = str(permission.message) or "The tool's permission check says so."
+        message = private_text(tool, arguments, message)
+        if isinstance(permission, Deny):
+            return Screening(arguments, Deny(message))
+        permission = Ask(message)
     if tool.options.idempotency_key is None:
         return Screening(arguments, permission)
     if key := _key(tool, arguments):
@@ -74,9 +81,12 @@ def is_parallel_safe(tool: Tool, raw: Any) -> bool:
     if isinstance(rule, bool):
         return rule
     try:
-        if isinstance(raw, str) and raw.strip():
-            raw = jsontext.loads(raw)
-        return call_hook(rule, copy.deepcopy(raw) or {}) is True
+        if isinstance(raw, str):
+            raw = jsontext.loads(raw.strip() or "{}")
+        raw = {} if raw is None else raw
+        if not isinstance(raw, dict) or any(jsontext.faults(raw, jsontext.DEFAULT_MAX_DEPTH)):
+            return False
+        return call_hook(rule, copy.deepcopy(raw)) is True
     except (HookFailed, jsontext.MalformedJSON):
         return False
 
@@ -89,8 +99,7 @@ def private_text(tool: Tool, arguments: Arguments, text: str) -> str:
 
 def _ask(tool: Tool, hook: str, arguments: Arguments, *more: Any) -> Any:
     try:
-        # A copy, so that no hook can change what the next one judges.
-        return call_hook(getattr(tool.options, hook), copy.deepcopy(arguments.value), *more)
+        return call_hook(getattr(tool.options, hook), _own_copy(arguments), *more)
     except HookFailed as failure:
         if not isinstance(failure.error, ToolError):
             trace = private_text(
@@ -98,6 +107,14 @@ def _ask(tool: Tool, hook: str, arguments: Arguments, *more: Any) -> Any:
             )
             logger.warning("%s of %s failed:\n%s", hook, tool.name, trace)
         raise
+
+
+def _own_copy(arguments: Arguments) -> Any:
+    """A hook gets a copy, so that it cannot change what the next one judges."""
+    try:
+        return copy.deepcopy(arguments.value)
+    except Exception as error:
+        raise HookFailed(error) from None
 
 
 def _check_permissions(tool: Tool, arguments: Arguments, ctx: ToolContext) -> Permission:
@@ -108,35 +125,10 @@ def _check_permissions(tool: Tool, arguments: Arguments, ctx: ToolContext) -> Pe
     except HookFailed as failure:
         if not isinstance(failure.error, ToolError):
             return Deny(f"The tool's permission check failed ({failure}).")
-        answer = Deny(str(failure.error))
-    if isinstance(answer, Allow):
+        return Deny(str(failure.error))
+    if isinstance(answer, Allow | Ask | Deny):
         return answer
-    if isinstance(answer, Ask | Deny):
-        message = str(answer.message) or "The tool's permission check says so."
-        return dataclasses.replace(answer, message=private_text(tool, arguments, message))
     return Deny("The tool's permission check gave no Allow, Ask or Deny.")
-
-
-def _updated(tool: Tool, before: Arguments, update: Any, max_depth: int) -> Arguments:
-    sent = freeze(update, [])
-    if isinstance(update, BaseModel):
-        # A model's fields have been through their validators. For those that the hook left
-        # alone, start again from what was submitted, so that none is applied twice.
-        untouched = {name for name, value in sent.items() if before.frozen.get(name) == value}
-        sent = {
-            name: before.submitted[name] if name in untouched else value
-            for name, value in sent.items()
-            if name not in untouched or name in before.submitted
-        }
-    after = validate(tool, sent, max_depth)
-    changes = [
-        Fault((name,), "was changed by the tool's permission check")
-        for name in {**before.frozen, **after.frozen}
-        if before.frozen.get(name) != after.frozen.get(name)
-    ]
-    return dataclasses.replace(
-        after, repairs=[*before.repairs, *changes], secrets=[*before.secrets, *after.secrets]
-    )
 
 
 def _needs_approval(tool: Tool, arguments: Arguments) -> Allow | Ask:

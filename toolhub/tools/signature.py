@@ -16,6 +16,8 @@ from toolhub.tools.inputs import Input, ModelInput, SchemaInput, input_from_sign
 
 Invoke = Callable[[Any, ToolContext], Any]
 
+_STREAMS = (abc.Generator, abc.Iterator, abc.AsyncGenerator, abc.AsyncIterator, abc.AsyncIterable)
+
 
 @dataclass(frozen=True)
 class Docstring:
@@ -38,7 +40,7 @@ def read_signature(fn: Callable[..., Any], scope: dict[str, Any]) -> inspect.Sig
     """The signature with annotations resolved, also against the names around the definition."""
     try:
         signature = inspect.signature(fn, eval_str=True, locals=scope)
-    except NameError as error:
+    except Exception as error:
         raise DefinitionError(
             f"an annotation cannot be resolved ({error}); define or import the type before the tool"
         ) from None
@@ -54,9 +56,12 @@ def declared_output(fn: Callable[..., Any], signature: inspect.Signature) -> Any
     annotation = signature.return_annotation
     if annotation is signature.empty:
         return Any
-    if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
-        parts = get_args(annotation) if get_origin(annotation) is abc.Generator else ()
-        returned = parts[2] if len(parts) == 3 else None
+    origin, parts = get_origin(annotation) or annotation, get_args(annotation)
+    if origin in (abc.Awaitable, abc.Coroutine):
+        return parts[-1] if parts else Any
+    # By the annotation too: a decorator or a callable object hides what kind of function it is.
+    if origin in _STREAMS or inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
+        returned = parts[2] if origin is abc.Generator and len(parts) == 3 else None
         return Any if returned in (None, type(None)) else returned
     return annotation
 
@@ -78,7 +83,8 @@ def read_input(
         is_whole = _is_model(annotation) or any(map(_is_model, _union_members(annotation)))
         declared = annotation if is_whole else None
     if declared is None:
-        fields = input_from_signature(name, parameters, descriptions)
+        module = getattr(_underlying(fn), "__module__", None) or __name__
+        fields = input_from_signature(name, module, parameters, descriptions)
         return fields, _invoker(fn, everything, getattr)
     whole = _declared_input(declared, descriptions)
     _check_fit(declared, parameters)

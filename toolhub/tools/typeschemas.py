@@ -1,0 +1,33 @@
+"""JSON Schemas for Python types: the same in every process, and with no secret in them."""
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from toolhub.tools.errors import DefinitionError, Path
+from toolhub.tools.freezing import freeze, named_fields
+
+
+class TypeSchemas(GenerateJsonSchema):
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        """State a default as it would be frozen: sets in order, and no serialiser applied."""
+        described = self.generate_inner(schema["schema"])
+        if "default" not in schema or self.mode == "serialization":
+            return described
+        secret_paths: list[Path] = []
+        default = freeze(schema["default"], secret_paths)
+        return described if secret_paths else {**described, "default": default}
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        """Take the text in `Annotated[int, "text"]` as the field's description."""
+        described = super().model_schema(schema)
+        properties = described.get("properties", {})
+        for shown, _, info in named_fields(schema["cls"]):
+            notes = [note for note in info.metadata if isinstance(note, str)]
+            if notes and shown in properties:
+                properties[shown].setdefault("description", notes[0])
+        return described
+
+    def generator_schema(self, schema: core_schema.GeneratorSchema) -> JsonSchemaValue:
+        if self.mode == "validation":
+            raise DefinitionError("an Iterable can be read only once; use a list or a Sequence")
+        return super().generator_schema(schema)
