@@ -132,11 +132,12 @@ def test_extras_are_kept_where_they_are_expressly_allowed():
         assert parse(taking(input), {"a": 1, "b": "2"}).frozen == {"a": 1, "b": "2"}
 
 
-def test_a_union_cannot_drop_a_field_to_make_another_member_fit():
+@pytest.mark.parametrize("extra", ["ignore", "allow"])
+def test_a_union_cannot_drop_a_field_to_make_another_member_fit(extra):
     class Everything(BaseModel):
         table: str
 
-    class Some(BaseModel):
+    class Some(BaseModel, extra=extra):
         table: str
         limit: int = Field(gt=0)
 

@@ -81,6 +81,7 @@ def test_a_wrong_option_fails_with_its_remedy(options, remedy):
         (lambda: with_field("socket.Later"), "before the tool"),
         (lambda: with_field(Iterable[int]), "use a list"),
         (lambda: with_field(float, math.inf), "use None"),
+        (lambda: with_field(object, object()), "with bind()"),
     ],
 )
 def test_a_wrong_function_fails_with_its_remedy(define, remedy):

@@ -13,7 +13,7 @@ from toolhub.tools.schemas import walk
 
 
 class Address(BaseModel):
-    city: Annotated[str, "Words in a model."]
+    city: Annotated[str, "Words in a model."] | None
     floor: int = Field(0, description="Words in a nested field.")
 
 

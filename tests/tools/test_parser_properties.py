@@ -145,11 +145,11 @@ def nested(depth, **fields):
     return {"of": nested(depth - 1, **fields), **fields} if depth else None
 
 
-def test_a_mebibyte_takes_one_step_a_value(steps):
+def test_a_mebibyte_takes_at_most_one_step_a_value(steps):
     sent = {"x": [{"name": "n" * 100, "count": "1"}] * 8500}
     assert len(json.dumps(sent)) > 2**20
     assert len(parse(with_field(list[Part]), sent).repairs) == 8500
-    assert len(steps) == 2 + 3 * 8500
+    assert len(steps) <= 2 + 3 * 8500
 
 
 def test_a_mebibyte_of_unknown_fields_gets_a_short_answer(monkeypatch):

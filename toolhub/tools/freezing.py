@@ -39,6 +39,24 @@ def freeze(value: Any, secret_paths: list[Path], path: Path = ()) -> Any:
     return _leaf(value)
 
 
+def dropped(value: Any, sent: Any, path: Path = ()) -> Iterator[Path]:
+    """The fields that were sent and that a model in the value has ignored."""
+    if isinstance(value, RootModel):
+        yield from dropped(value.root, sent, path)
+    elif isinstance(value, list | tuple) and isinstance(sent, list) and len(value) == len(sent):
+        for index, pair in enumerate(zip(value, sent, strict=True)):
+            yield from dropped(*pair, (*path, index))
+    elif isinstance(sent, dict) and (
+        isinstance(value, BaseModel | Mapping) or dataclasses.is_dataclass(value)
+    ):
+        members = dict(_members(value))
+        for name, item in sent.items():
+            if name in members:
+                yield from dropped(members[name], item, (*path, name))
+            elif isinstance(value, BaseModel):
+                yield (*path, name)
+
+
 def named_fields(kind: Any) -> Iterator[tuple[str, str, FieldInfo]]:
     """A pydantic class's fields: the name in its schema, the attribute, and the field."""
     config = getattr(kind, "model_config", None) or getattr(kind, "__pydantic_config__", {})

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, PydanticUserError, ValidationError, 
 
 from toolhub.tools import jsontext
 from toolhub.tools.errors import DefinitionError, Fault, InvalidArguments, Path
+from toolhub.tools.freezing import dropped
 from toolhub.tools.schemas import Schema, alternatives, holds_secret, types_of, walk
 from toolhub.tools.typeschemas import TypeSchemas
 
@@ -47,10 +48,13 @@ class ModelInput:
     def validate(self, data: dict[str, Any]) -> BaseModel:
         try:
             # As JSON, so that strict models still take dates and decimals as text.
-            return self.model.model_validate_json(jsontext.dumps(data), extra=self._extra)
+            value = self.model.model_validate_json(jsontext.dumps(data), extra=self._extra)
         except ValidationError as error:
-            faults = faults_of(error, data)
-        raise InvalidArguments(faults)
+            raise InvalidArguments(faults_of(error, data)) from None
+        # Where one model allows extras, pydantic cannot be told to forbid them in the others.
+        if self._extra is None and (paths := list(dropped(value, data))):
+            raise InvalidArguments(Fault(path, "does not fit with the rest") for path in paths)
+        return value
 
 
 class SchemaInput:

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -62,8 +61,7 @@ class Scrubber:
             if len(secret) >= _SHORTEST_FRAGMENT
             for spelling in _spellings(secret)
         }
-        longest_first = sorted(spellings, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, longest_first))) if spellings else None
+        self._longest_first = sorted(spellings, key=lambda text: (-len(text), text))
 
     def __call__(self, value: Any) -> Any:
         if not self._whole:
@@ -71,7 +69,9 @@ class Scrubber:
         if isinstance(value, str):
             if value in self._whole:
                 return MASK
-            return self._pattern.sub(MASK, value) if self._pattern else value
+            for spelling in self._longest_first:
+                value = value.replace(spelling, MASK)
+            return value
         if isinstance(value, dict):
             return {self(key): self(item) for key, item in value.items()}
         if isinstance(value, list):

@@ -15,6 +15,7 @@ _INTEGER = re.compile(r"[+-]?[0-9]{1,1000}")
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _LARGEST_EXACT_FLOAT = 2**53
 _MOST_SUGGESTIONS = 100
+_SCALARS: dict[str, type] = {"string": str, "integer": int, "number": float, "boolean": bool}
 
 # A validator tries every member of a union on the whole of a value, so unions that nest take it
 # exponential time. It may make this many visits, and this many more for each value that was sent.
@@ -61,6 +62,7 @@ class _Mender:
         self.max_depth = max_depth
         self._options: dict[int, tuple[Any, list[Schema]]] = {}
         self._admitted: dict[int, set[str]] = {}
+        self._settled: dict[int, set[type]] = {}
         self._suggestions = 0
         # Without this, unions nested in unions would take exponential time.
         self._mended: dict[tuple[Path, int], Repaired] = {}
@@ -74,6 +76,18 @@ class _Mender:
         if id(schema) not in self._admitted:
             self._admitted[id(schema)] = set().union(*map(types_of, self.options(schema)))
         return self._admitted[id(schema)]
+
+    def _mend_member(self, whole: Repaired, item: Any, schema: Any, path: Path) -> Any:
+        """Mend an item or a field. Most are scalars of the right type, which need nothing."""
+        if id(schema) not in self._settled:
+            is_plain = not any(is_secret(one) or choices_of(one) for one in self.options(schema))
+            kinds = self.admitted(schema) if is_plain else set()
+            self._settled[id(schema)] = {_SCALARS[kind] for kind in kinds & _SCALARS.keys()}
+        if type(item) not in self._settled[id(schema)]:
+            return whole.absorb(self.mend(item, schema, path))
+        whole.size += 1
+        whole.visits += 1
+        return item
 
     def mend(self, value: Any, schema: Any, path: Path) -> Repaired:
         if (path, id(schema)) in self._mended:
@@ -131,7 +145,7 @@ class _Mender:
         for index, item in enumerate(value):
             part = leading[index] if index < len(leading) else rest
             if part is not None:
-                item = result.absorb(self.mend(item, part, (*path, index)))
+                item = self._mend_member(result, item, part, (*path, index))
             result.value.append(item)
         return result
 
@@ -151,7 +165,7 @@ class _Mender:
             ):
                 result.repairs.append(Fault((*path, name), "null was read as not given"))
             else:
-                result.value[name] = result.absorb(self.mend(item, part, (*path, name)))
+                result.value[name] = self._mend_member(result, item, part, (*path, name))
         missing = [name for name in dict.fromkeys(required) if name not in value]
         result.faults += [Fault((*path, name), "is required") for name in missing]
         if self.fill_defaults:

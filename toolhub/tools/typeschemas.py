@@ -1,10 +1,16 @@
 """JSON Schemas for Python types: the same in every process, and with no secret in them."""
 
+import re
+from typing import get_args
+
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from toolhub.tools.errors import DefinitionError, Path
 from toolhub.tools.freezing import freeze, named_fields
+
+# How an opaque object freezes. It differs in each process.
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+>")
 
 
 class TypeSchemas(GenerateJsonSchema):
@@ -15,14 +21,23 @@ class TypeSchemas(GenerateJsonSchema):
             return described
         secret_paths: list[Path] = []
         default = freeze(schema["default"], secret_paths)
-        return described if secret_paths else {**described, "default": default}
+        if secret_paths:
+            return described
+        if _ADDRESS.search(str(default)):
+            raise DefinitionError(
+                "a default is an object that JSON cannot carry; use None, or pass it in with bind()"
+            )
+        return {**described, "default": default}
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
         """Take the text in `Annotated[int, "text"]` as the field's description."""
         described = super().model_schema(schema)
         properties = described.get("properties", {})
         for shown, _, info in named_fields(schema["cls"]):
-            notes = [note for note in info.metadata if isinstance(note, str)]
+            notes = list(info.metadata)
+            if type(None) in (members := get_args(info.annotation)):
+                notes += getattr(members[0], "__metadata__", ())
+            notes = [note for note in notes if isinstance(note, str)]
             if notes and shown in properties:
                 properties[shown].setdefault("description", notes[0])
         return described
