@@ -1,0 +1,30 @@
+"""What each caller may see of, and do to, a call."""
+
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from agents.models import Agent, Caller
+from toolhub.calls import cancelling
+from toolhub.calls.models import Call
+from toolhub.calls.refusals import Forbidden, NotFound
+
+
+def visible_calls(caller: Caller) -> QuerySet[Call]:
+    calls = Call.objects.select_related("agent")
+    return calls.filter(agent=caller) if isinstance(caller, Agent) else calls
+
+
+def find_call(caller: Caller, call_id: UUID | str) -> Call:
+    """Another agent's call is as absent as one that never was."""
+    try:
+        return visible_calls(caller).get(id=UUID(str(call_id)))
+    except (Call.DoesNotExist, ValueError):
+        raise NotFound("There is no call with this id.") from None
+
+
+def cancel_call(caller: Caller, call_id: UUID | str) -> Call:
+    call = find_call(caller, call_id)
+    if not (isinstance(caller, Agent) or caller.is_admin):
+        raise Forbidden("Only its agent or an admin can cancel a call.")
+    return cancelling.cancel(call.id, actor=caller.actor)

@@ -1,0 +1,62 @@
+"""Errors as RFC 9457 problems."""
+
+from http import HTTPStatus
+from typing import Any
+
+from django.http import HttpResponse
+from rest_framework.exceptions import APIException
+
+from toolhub.calls.refusals import LimitReached, Refusal
+from toolhub.tools import jsontext
+from toolhub.tools.errors import InvalidArguments
+
+CONTENT_TYPE = "application/problem+json"
+
+
+class MalformedBody(Refusal):
+    status = 400
+    code = "malformed-json"
+
+
+class InvalidRequest(InvalidArguments):
+    """The faults are in the request around the arguments."""
+
+
+def problem_body(status: int, code: str, detail: str, **more: Any) -> bytes:
+    body = {
+        "type": f"urn:toolhub:problem:{code}",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": detail,
+        **more,
+    }
+    return jsontext.dumps(jsontext.storable(body)).encode()
+
+
+def problem(status: int, code: str, detail: str, **more: Any) -> HttpResponse:
+    body = problem_body(status, code, detail, **more)
+    return HttpResponse(body, status=status, content_type=CONTENT_TYPE)
+
+
+def handle_exception(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
+    if isinstance(error, InvalidRequest):
+        detail = f"The request is not valid: {error}."
+        return problem(422, "invalid-request", detail, errors=error.errors)
+    if isinstance(error, InvalidArguments):
+        return problem(422, "invalid-arguments", invalid_message(error), errors=error.errors)
+    if isinstance(error, Refusal):
+        response = problem(error.status, error.code, str(error))
+        if isinstance(error, LimitReached):
+            response["Retry-After"] = "30"
+        return response
+    if isinstance(error, APIException):
+        code = error.default_code.replace("_", "-")
+        response = problem(error.status_code, code, str(error.detail))
+        if error.status_code == HTTPStatus.UNAUTHORIZED:
+            response["WWW-Authenticate"] = "Bearer"
+        return response
+    return None
+
+
+def invalid_message(error: InvalidArguments) -> str:
+    return f"The arguments are not valid: {error}. Nothing was run; correct them and try again."

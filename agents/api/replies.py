@@ -1,0 +1,145 @@
+"""What the API answers with. These models both build the replies and describe them in OpenAPI."""
+
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from django.conf import settings
+from django.http import HttpRequest
+from pydantic import BaseModel, ConfigDict, Field
+from rest_framework.request import Request
+
+from toolhub.calls import models
+from toolhub.calls.messages import message_for
+from toolhub.calls.models import Kind
+from toolhub.calls.status import Status
+from toolhub.tools.tool import Definition
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(use_enum_values=True)
+
+
+class Fault(Reply):
+    path: str
+    message: str
+
+
+class Problem(Reply):
+    """An RFC 9457 problem."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    errors: list[Fault] = []
+
+
+class Error(Reply):
+    type: str
+    message: str
+
+
+class Decision(Reply):
+    decision: Literal["approve", "reject"]
+    reviewer: str
+    comment: str | None
+    digest: str
+    lapsed: bool = Field(description="Whether it no longer counts.")
+    created_at: datetime
+
+
+class Call(Reply):
+    id: UUID
+    tool: str
+    tool_version: str
+    agent: str
+    status: Status
+    message: str = Field(description="For the model: what happened, and whether to retry.")
+    arguments: dict[str, Any] = Field(description="As frozen: defaults in, secrets masked.")
+    repairs: list[Fault] = Field(description="Where the arguments differ from what was sent.")
+    digest: str = Field(description="Names these exact arguments. A decision must quote it.")
+    reason: str | None
+    context: dict[str, Any]
+    result: Any
+    result_truncated: bool = Field(description="Whether `result` is only the start of the result.")
+    error: Error | None
+    decisions: list[Decision]
+    attempt: int
+    url: str = Field(description="The call's page in the dashboard.")
+    created_at: datetime
+    expires_at: datetime | None
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class CallList(Reply):
+    results: list[Call]
+    next: str | None = Field(description="The address of the next page.")
+
+
+class Tool(Reply):
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+    output_schema: dict[str, Any] | None
+    read_only: bool
+    version: str
+
+
+class ToolList(Reply):
+    results: list[dict[str, Any]] | list[Tool] = Field(union_mode="left_to_right")
+    next: str | None = None
+
+
+def base_url(request: Request | HttpRequest) -> str:
+    return str(settings.PUBLIC_URL or f"{request.scheme}://{request.get_host()}")
+
+
+def call_reply(call: models.Call, base: str) -> Call:
+    is_left_out = call.status == Status.SUCCEEDED and call.payload(Kind.RESULT) is None
+    return Call(
+        id=call.id,
+        tool=call.tool,
+        tool_version=call.version_id,
+        agent=call.agent.name,
+        status=Status(call.status),
+        message=message_for(call),
+        arguments=call.read(Kind.ARGUMENTS, {}),
+        repairs=call.read(Kind.REPAIRS, []),
+        digest=call.digest,
+        reason=call.read(Kind.REASON),
+        context=call.read(Kind.CONTEXT, {}),
+        result=call.read(Kind.RESULT),
+        result_truncated=call.result_truncated or is_left_out,
+        error=call.read(Kind.ERROR),
+        decisions=[_decision_reply(call, vote) for vote in call.votes],
+        attempt=call.attempt,
+        url=base + call.get_absolute_url(),
+        created_at=call.created_at,
+        expires_at=call.expires_at,
+        started_at=call.started_at,
+        finished_at=call.finished_at,
+    )
+
+
+def _decision_reply(call: models.Call, vote: models.Decision) -> Decision:
+    return Decision(
+        decision="approve" if vote.decision == vote.APPROVE else "reject",
+        reviewer=vote.reviewer.name,
+        comment=call.read(Kind.COMMENT, seq=vote.seq),
+        digest=vote.digest,
+        lapsed=vote.lapsed,
+        created_at=vote.created_at,
+    )
+
+
+def tool_reply(definition: Definition) -> Tool:
+    return Tool(
+        name=definition.name,
+        description=definition.description,
+        input_schema=definition.input_schema,
+        output_schema=definition.output_schema,
+        read_only=definition.options.get("read_only", False),
+        version=definition.digest,
+    )

@@ -1,0 +1,69 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from agents import agent_actions as actions
+from agents.models import Agent
+from toolhub import command
+from toolhub.audit.actors import operator
+from toolhub.calls.models import Registration
+
+
+class Command(command.Command):
+    help = "Add and manage agents and their keys."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parsers = self.add_actions(
+            parser,
+            add="Add an agent and print its key.",
+            list="List the agents.",
+            rotate="End an agent's key and print a new one.",
+            allow="Replace the patterns of the tools that an agent may call.",
+            disable="Refuse an agent's key, and deny its calls that have not started.",
+            enable="Undo disable.",
+        )
+        for name in parsers.keys() - {"list"}:
+            parsers[name].add_argument("name")
+        pattern = "a tool's name or a glob, such as 'refund_*' or '*'"
+        parsers["add"].add_argument(
+            "--allow", action="append", required=True, metavar="PATTERN", help=pattern
+        )
+        parsers["allow"].add_argument("allow", nargs="+", metavar="PATTERN", help=pattern)
+
+    def run_add(self, name: str, allow: list[str], **_: Any) -> None:
+        agent, key = actions.add_agent(name, allow, actor=operator())
+        self._warn_if_idle(agent)
+        self.say(f"Added the agent {agent.name}. Its key is shown only this once.")
+        self.stdout.write(key)
+
+    def run_list(self, **_: Any) -> None:
+        rows = [
+            (agent.name, "active" if agent.is_active else "disabled", ", ".join(agent.allow))
+            for agent in Agent.objects.order_by("name")
+        ]
+        empty = "There are no agents. Add one: toolhub agent add NAME --allow '*'"
+        self.table(("NAME", "STATE", "ALLOWED TOOLS"), rows, empty)
+
+    def run_rotate(self, name: str, **_: Any) -> None:
+        key = actions.rotate_key(actions.find_agent(name), actor=operator())
+        self.say("The old key no longer works. The new one is shown only this once.")
+        self.stdout.write(key)
+
+    def run_allow(self, name: str, allow: list[str], **_: Any) -> None:
+        agent = actions.find_agent(name)
+        actions.set_allowed(agent, allow, actor=operator())
+        self._warn_if_idle(agent)
+        self.say(f"{agent.name} may call: {', '.join(agent.allow)}")
+
+    def run_disable(self, name: str, **_: Any) -> None:
+        actions.set_active(actions.find_agent(name), False, actor=operator())
+        self.say(f"Disabled {name}.")
+
+    def run_enable(self, name: str, **_: Any) -> None:
+        actions.set_active(actions.find_agent(name), True, actor=operator())
+        self.say(f"Enabled {name}.")
+
+    def _warn_if_idle(self, agent: Agent) -> None:
+        tools = Registration.objects.exclude(version=None).values_list("name", flat=True)
+        if tools and not any(map(agent.may_call, tools)):
+            self.say("Warning: these patterns match none of the tools that are registered now.")

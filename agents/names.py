@@ -1,0 +1,23 @@
+"""Names as people type them."""
+
+import re
+from collections.abc import Iterable
+
+from toolhub.calls.refusals import Refusal
+
+
+def checked_name(kind: str, name: str, longest: int = 64) -> str:
+    """ASCII only, so that no two names look alike and both databases fold case the same way."""
+    name = name.strip()
+    if not re.fullmatch(rf"[A-Za-z0-9][A-Za-z0-9_.@+-]{{0,{longest - 1}}}", name):
+        raise Refusal(
+            f"{name!r} cannot be the name of {kind}: use up to {longest} ASCII letters, digits "
+            "and _ . @ + -, starting with a letter or digit."
+        )
+    return name
+
+
+def listed(values: Iterable[str]) -> list[str]:
+    """Each value once, whether they were given one by one or with commas between."""
+    parts = (part.strip() for value in values for part in value.split(","))
+    return list(dict.fromkeys(part for part in parts if part))

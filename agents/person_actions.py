@@ -1,0 +1,119 @@
+"""Adding and changing people. Each action is on the record."""
+
+import secrets
+from collections.abc import Iterable
+
+from axes.utils import reset as reset_lockout
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from django.db import transaction
+
+from agents import keys
+from agents.models import Person, Role
+from agents.names import checked_name, listed
+from toolhub.audit.actors import Actor
+from toolhub.audit.events import CONFIGURATION, log
+from toolhub.calls.refusals import Conflict, NotFound, Refusal
+from toolhub.calls.status import WAITING
+
+
+def new_password() -> str:
+    return "-".join(secrets.token_hex(3) for _ in range(4))
+
+
+def find_person(name: str) -> Person:
+    if person := Person.objects.filter(name__iexact=name.strip()).first():
+        return person
+    raise NotFound(f"There is nobody named {name!r}. `toolhub user list` shows who there is.")
+
+
+def add_person(
+    name: str,
+    password: str,
+    *,
+    roles: Iterable[str],
+    groups: Iterable[str] = (),
+    email: str = "",
+    actor: Actor,
+) -> Person:
+    person = Person(name=checked_name("a person", name, longest=150))
+    _describe(person, roles, groups, email)
+    _set_password(person, password)
+    with transaction.atomic():
+        if Person.objects.filter(name__iexact=person.name).exists():
+            raise Conflict(f"There is already someone named {person.name}.")
+        person.save()
+        _log("person_added", person, actor, roles=person.roles, groups=person.groups)
+    return person
+
+
+@transaction.atomic
+def change_person(
+    person: Person, *, roles: Iterable[str], groups: Iterable[str], email: str, actor: Actor
+) -> None:
+    _describe(person, roles, groups, email)
+    person.save(update_fields=["roles", "groups", "email"])
+    _log("person_changed", person, actor, roles=person.roles, groups=person.groups)
+
+
+def reset_password(person: Person, password: str, *, actor: Actor) -> None:
+    """Also ends the person's sign-ins, and any lock-out."""
+    _set_password(person, password)
+    with transaction.atomic():
+        person.save(update_fields=["password"])
+        reset_lockout(username=person.name.lower())
+        _log("password_reset", person, actor)
+
+
+@transaction.atomic
+def issue_token(person: Person, *, actor: Actor) -> str:
+    if not person.is_active:
+        raise Conflict(f"{person.name} is disabled.")
+    secret, key = keys.issue(person)
+    _log("token_issued", person, actor, key=key.hint)
+    return secret
+
+
+@transaction.atomic
+def disable_person(person: Person, *, actor: Actor) -> None:
+    """End sign-ins and tokens. Their approval of a call that has not started stops counting."""
+    person.is_active = False
+    person.set_unusable_password()  # Sessions are tied to the password's hash.
+    person.save(update_fields=["is_active", "password"])
+    person.decisions.filter(call__status__in=WAITING).update(lapsed=True)
+    _log("person_disabled", person, actor, revoked=keys.revoke_all(person))
+
+
+def enable_person(person: Person, password: str, *, actor: Actor) -> None:
+    person.is_active = True
+    _set_password(person, password)
+    with transaction.atomic():
+        person.save(update_fields=["is_active", "password"])
+        _log("person_enabled", person, actor)
+
+
+def _describe(person: Person, roles: Iterable[str], groups: Iterable[str], email: str) -> None:
+    person.roles = sorted(listed(role.lower() for role in roles))
+    if not person.roles or not set(person.roles) <= set(Role.values):
+        given = f"{', '.join(person.roles)} is not that" if person.roles else "give one"
+        raise Refusal(f"A role is reviewer, auditor or admin; {given}.")
+    person.groups = sorted(checked_name("a group", one) for one in listed(map(str.lower, groups)))
+    person.email = email.strip()
+    try:
+        if person.email:
+            validate_email(person.email)
+    except ValidationError:
+        raise Refusal(f"{email!r} is not a mail address.") from None
+
+
+def _set_password(person: Person, password: str) -> None:
+    try:
+        validate_password(password, person)
+    except ValidationError as error:
+        raise Refusal(" ".join(error.messages)) from None
+    person.set_password(password)
+
+
+def _log(kind: str, person: Person, actor: Actor, **data: object) -> None:
+    log(CONFIGURATION, kind, actor=actor, person=person.name, **data)

@@ -1,0 +1,1 @@
+"""Deciding calls, and the dashboard in which people do it."""

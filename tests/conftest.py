@@ -1,0 +1,82 @@
+"""Fixtures for tests that drive the real actions and views inside this process."""
+
+import uuid
+
+import pytest
+from django.test import Client
+
+from agents import agent_actions, keys, person_actions
+from approvals import deciding
+from tests.rig.stack import PASSWORD
+from toolhub import define_tool
+from toolhub.audit.actors import Actor
+from toolhub.calls import catalogue, runner, submission
+from toolhub.calls.attempts import WorkerIdentity
+from toolhub.calls.models import Call
+from toolhub.tools.loading import Toolbox
+
+pytest_plugins = ["tests.rig.fixtures"]
+
+OPERATOR = Actor("operator", "tests")
+
+
+class Hub:
+    """Toolhub without its processes: a test plays the worker and the sweep itself."""
+
+    def __init__(self):
+        self.ran = []
+        self.worker = WorkerIdentity(uuid.uuid4(), "worker")
+        self.agent = self.add_agent("agent")
+        self.reviewer = self.add_person("reviewer", "reviewer")
+
+        @define_tool
+        def refund(order_id: str, amount: float = 10) -> dict:
+            """Refund an order."""
+            self.ran.append((order_id, amount))
+            return {"refunded": amount}
+
+        @define_tool(read_only=True)
+        def lookup(order_id: str) -> dict:
+            """Look up an order."""
+            return {"order_id": order_id}
+
+        self.tools = [refund, lookup]
+        self.offer()
+
+    def offer(self, *tools):
+        """Register `refund`, `lookup` and these, which replace any of the same name."""
+        named = {tool.name: tool for tool in [*self.tools, *tools]}
+        catalogue.hold(Toolbox(named.values()))
+        catalogue.register()
+
+    def add_agent(self, name, *allow):
+        return agent_actions.add_agent(name, allow or ["*"], actor=OPERATOR)[0]
+
+    def add_person(self, name, *roles, **details):
+        return person_actions.add_person(name, PASSWORD, roles=roles, actor=OPERATOR, **details)
+
+    def api(self, caller):
+        """A client that sends this agent's or person's key."""
+        return Client(headers={"Authorization": f"Bearer {keys.issue(caller)[0]}"})
+
+    def submit(self, tool="refund", arguments=None, *, agent=None, key=None, **request):
+        arguments = {"order_id": "A-1"} if arguments is None else arguments
+        request = submission.Request(tool, arguments, **request)
+        return submission.submit(agent or self.agent, request, key=key)[0]
+
+    def decide(self, call, decision="approve", *, by=None, **details):
+        by = by or self.reviewer
+        return deciding.decide(call.id, decision, digest=call.digest, by=by, **details)
+
+    def run(self, call):
+        runner.run(call.id, self.worker)
+        return self.get(call)
+
+    def get(self, call):
+        return Call.objects.get(id=call.id)
+
+
+@pytest.fixture
+def hub(db):
+    yield Hub()
+    catalogue.hold(Toolbox())

@@ -1,0 +1,1 @@
+"""Real parts for tests: services, Toolhub's own processes, and a browser."""

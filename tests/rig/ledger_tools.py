@@ -1,0 +1,25 @@
+"""Tools whose every run leaves a line in a file outside the database."""
+
+import os
+from pathlib import Path
+
+from toolhub import define_tool
+
+
+def note(label):
+    with Path(os.environ["SCRATCH"], "ledger").open("a") as ledger:
+        ledger.write(f"{label}\n")
+
+
+@define_tool
+def change(label: str) -> str:
+    """Note a label in the ledger, once a person has approved."""
+    note(label)
+    return f"noted {label}"
+
+
+@define_tool(read_only=True)
+def look(label: str) -> str:
+    """Note a label in the ledger at once."""
+    note(label)
+    return f"saw {label}"

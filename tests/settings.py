@@ -1,0 +1,15 @@
+"""The product's settings, on a scratch folder and untouched by the developer's environment."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+for name in [name for name in os.environ if name.startswith("TOOLHUB_")]:
+    del os.environ[name]
+os.environ["TOOLHUB_HOME"] = tempfile.mkdtemp(prefix="toolhub-tests-")
+atexit.register(shutil.rmtree, os.environ["TOOLHUB_HOME"], ignore_errors=True)
+
+from toolhub.settings import *  # noqa: E402, F403
+
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

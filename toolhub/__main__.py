@@ -1,0 +1,3 @@
+from toolhub.cli import main
+
+main()

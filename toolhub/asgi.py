@@ -1,0 +1,16 @@
+"""The ASGI application: Django on a fixed pool of threads, behind a thin async edge."""
+
+from typing import Any
+
+from a2wsgi import WSGIMiddleware
+from django.conf import settings
+from django.core.handlers.wsgi import WSGIHandler
+
+from toolhub.server.edge import Edge
+from toolhub.server.waiters import Waiters
+
+
+def build(waiters: Waiters) -> Edge:
+    handler: Any = WSGIHandler()
+    django: Any = WSGIMiddleware(handler, workers=settings.THREADS)
+    return Edge(django, waiters)

@@ -1,0 +1,80 @@
+"""Writing events, and checking that a chain of them holds."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from toolhub.audit.actors import Actor
+from toolhub.audit.models import Chain, Event
+from toolhub.tools import jsontext
+
+FORMAT = 1
+CONFIGURATION = "configuration"
+SIGN_INS = "sign-ins"
+
+
+class BrokenRecord(Exception):
+    """The record does not verify. The message names the break."""
+
+
+def append(
+    chain: str, seq: int, previous: str, kind: str, *, actor: Actor, data: dict[str, Any]
+) -> Event:
+    """Write the event that follows the hash `previous`. The caller holds the chain's lock."""
+    if not transaction.get_connection().in_atomic_block:
+        raise RuntimeError("An event must be written in the transaction of its change.")
+    event = Event(chain=chain, seq=seq, kind=kind, actor=str(actor), at=timezone.now())
+    envelope = {"format": FORMAT, **_columns(event), "previous": previous, "data": data}
+    event.body = jsontext.canonical(envelope)
+    event.hash = _hash(event.body)
+    event.save(force_insert=True)
+    return event
+
+
+def log(chain: str, kind: str, /, *, actor: Actor, **data: Any) -> Event:
+    """Record something that is not about one call, in the transaction that changes it."""
+    end, _ = Chain.objects.select_for_update().get_or_create(name=chain)
+    event = append(chain, end.length + 1, end.head, kind, actor=actor, data=data)
+    Chain.objects.filter(name=chain).update(length=event.seq, head=event.hash)
+    return event
+
+
+def check_chain(name: str, events: Iterable[Event], length: int, head: str) -> None:
+    """Raise `BrokenRecord` unless the events, in order, lead from the start to the stated end."""
+    previous, seq = "", 0
+    for seq, event in enumerate(events, start=1):
+        if event.seq != seq:
+            raise BrokenRecord(f"{name}: event {seq} is missing")
+        if _hash(event.body) != event.hash:
+            raise BrokenRecord(f"{name}: event {seq} does not match its hash")
+        body = json.loads(event.body)
+        if any(body.get(key) != value for key, value in _columns(event).items()):
+            raise BrokenRecord(f"{name}: the columns of event {seq} do not match its body")
+        if body["previous"] != previous:
+            raise BrokenRecord(f"{name}: event {seq} does not follow the one before it")
+        previous = event.hash
+    if (seq, previous) != (length, head):
+        raise BrokenRecord(f"{name}: it should end at event {length}, with another hash")
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def _columns(event: Event) -> dict[str, Any]:
+    return {
+        "chain": event.chain,
+        "seq": event.seq,
+        "kind": event.kind,
+        "actor": event.actor,
+        "at": timestamp(event.at),
+    }
+
+
+def _hash(body: str) -> str:
+    return hashlib.sha256(body.encode()).hexdigest()

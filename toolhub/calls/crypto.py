@@ -1,0 +1,48 @@
+"""Keyed hashes and encryption, each under its own key derived from the secret key."""
+
+import base64
+import hashlib
+import hmac
+import json
+import os
+from functools import cache
+from typing import Any
+
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from django.conf import settings
+
+from toolhub.tools import jsontext
+
+_NONCE_BYTES = 12
+
+
+@cache
+def _key(secret: str, purpose: str) -> bytes:
+    return HKDF(SHA256(), 32, salt=None, info=f"toolhub {purpose}".encode()).derive(secret.encode())
+
+
+def keyed_hash(purpose: str, value: Any) -> str:
+    """A hash that cannot be used to guess the value, which may hold a secret."""
+    key = _key(settings.SECRET_KEY, purpose)
+    return hmac.digest(key, jsontext.canonical(value).encode(), "sha256").hex()
+
+
+def salted_hash(salt: str, kind: str, text: str) -> str:
+    """A hash that anyone who is given the salt can check, and nobody once it is erased."""
+    return hashlib.sha256(f"{salt}\n{kind}\n{text}".encode()).hexdigest()
+
+
+def encrypt(value: Any, *, owner: str) -> str:
+    """Encrypt JSON so that it opens only for the row named `owner`."""
+    nonce = os.urandom(_NONCE_BYTES)
+    cipher = AESGCM(_key(settings.SECRET_KEY, "encryption"))
+    sealed = cipher.encrypt(nonce, jsontext.dumps(value).encode(), owner.encode())
+    return base64.b64encode(nonce + sealed).decode()
+
+
+def decrypt(text: str, *, owner: str) -> Any:
+    raw = base64.b64decode(text)
+    cipher = AESGCM(_key(settings.SECRET_KEY, "encryption"))
+    return json.loads(cipher.decrypt(raw[:_NONCE_BYTES], raw[_NONCE_BYTES:], owner.encode()))

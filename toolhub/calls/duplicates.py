@@ -1,0 +1,85 @@
+"""Recognising a request that has been made before."""
+
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from django.utils import timezone
+
+from toolhub.calls.messages import INVALID_RESULT
+from toolhub.calls.models import Call, Kind, RequestKey
+from toolhub.calls.refusals import Conflict
+from toolhub.calls.status import Status
+from toolhub.calls.transitions import locked
+from toolhub.tools import jsontext
+from toolhub.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from agents.models import Agent
+
+TOOL_KEY_LIFETIME = timedelta(hours=24)
+REJECTION_MEMORY = timedelta(minutes=10)
+
+
+def as_sent(arguments: Any) -> Any:
+    """Arguments for comparing: the same whether or not they came wrapped in a string."""
+    if isinstance(arguments, str) and arguments.strip():
+        try:
+            return jsontext.loads(arguments)
+        except jsontext.MalformedJSON:
+            return arguments
+    return {} if arguments is None or isinstance(arguments, str) else arguments
+
+
+def earlier_request(agent: "Agent", key: str | None, fingerprint: str) -> UUID | None:
+    """The id of what the first request with this `Idempotency-Key` made."""
+    used = RequestKey.objects.filter(agent=agent, key=key).first() if key else None
+    if used and used.fingerprint != fingerprint:
+        raise Conflict(
+            f"The Idempotency-Key {key!r} was already used for a different request. "
+            "Resend that request unchanged, or use a new key."
+        )
+    return used.target if used else None
+
+
+def remember_request(agent: "Agent", key: str | None, fingerprint: str, target: UUID) -> None:
+    """Take the key. Of requests that race for it, all but one get an `IntegrityError`."""
+    if key:
+        RequestKey.objects.create(agent=agent, key=key, fingerprint=fingerprint, target=target)
+
+
+def holder_of_key(tool: Tool, new: Call) -> Call | None:
+    """The call that `new` should join, by the tool's own `idempotency_key`."""
+    if not new.tool_key:
+        return None
+    # The second filter lets the databases use the partial index.
+    found = Call.objects.filter(tool_key=new.tool_key, tool_key__gt="").values_list("id").first()
+    if found is None:
+        return None
+    with locked(found[0]) as holder:
+        if not _still_holds_key(holder, tool):
+            Call.objects.filter(pk=holder.pk).update(tool_key="")
+            return None
+    if holder.fingerprint != new.fingerprint:
+        raise Conflict(
+            f"Call {holder.id} ({holder.status}) has the same idempotency key under {tool.name}, "
+            "but other arguments. Nothing new was submitted."
+        )
+    return holder
+
+
+def _still_holds_key(call: Call, tool: Tool) -> bool:
+    if not call.finished or call.status == Status.UNKNOWN:
+        return True
+    if not tool.options.replay or call.created_at < timezone.now() - TOOL_KEY_LIFETIME:
+        return False
+    if call.status == Status.FAILED:
+        return bool(call.read(Kind.ERROR, {}).get("type") == INVALID_RESULT)
+    return call.attempt > 0
+
+
+def recent_rejection(new: Call) -> Call | None:
+    """The same call, if a reviewer has just turned it down."""
+    since = timezone.now() - REJECTION_MEMORY
+    same = Call.objects.filter(fingerprint=new.fingerprint, status=Status.REJECTED)
+    return same.filter(finished_at__gte=since).order_by("-id").first()

@@ -1,0 +1,58 @@
+"""A call's frozen arguments: storing them, digesting them, and getting exactly them back."""
+
+from typing import Any
+
+from cryptography.exceptions import InvalidTag
+from django.conf import settings
+
+from toolhub.calls import crypto
+from toolhub.calls.models import Call, Kind
+from toolhub.tools import jsontext
+from toolhub.tools.arguments import Arguments, ArgumentsChanged, rebuild
+from toolhub.tools.tool import Tool
+
+
+def payloads_for(call: Call, arguments: Arguments) -> dict[Kind, Any]:
+    sealed = {"submitted": arguments.submitted}
+    if arguments.frozen != arguments.shown:
+        sealed["frozen"] = arguments.frozen
+    payloads: dict[Kind, Any] = {
+        Kind.ARGUMENTS: arguments.shown,
+        Kind.SEALED: crypto.encrypt(sealed, owner=call.chain),
+    }
+    if arguments.repairs or call.revision:
+        payloads[Kind.REPAIRS] = [repair.as_json() for repair in arguments.repairs]
+    return payloads
+
+
+def digest_of(call: Call, behaviour: str, arguments: Arguments, context: Any) -> str:
+    """Names all that a reviewer is asked to approve. Secrets enter only as a keyed hash."""
+    has_secrets = arguments.frozen != arguments.shown
+    subject = {
+        "call": str(call.id),
+        "agent": call.agent.name,
+        "tool": call.tool,
+        "behaviour": behaviour,
+        "arguments": arguments.shown,
+        "context": context,
+        "secrets": crypto.keyed_hash("secrets", arguments.frozen) if has_secrets else None,
+    }
+    return crypto.salted_hash(call.salt, "digest", jsontext.canonical(subject))
+
+
+def unseal(call: Call) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The arguments as submitted and as frozen, secrets included."""
+    try:
+        sealed = crypto.decrypt(call.read(Kind.SEALED, ""), owner=call.chain)
+    except (InvalidTag, ValueError):
+        raise ArgumentsChanged("the stored copy is damaged") from None
+    return sealed["submitted"], sealed.get("frozen", call.read(Kind.ARGUMENTS, {}))
+
+
+def thaw(call: Call, tool: Tool) -> Arguments:
+    """The very arguments that were shown and approved, or `ArgumentsChanged`."""
+    arguments = rebuild(tool.input, *unseal(call), settings.MAX_NESTING)
+    digest = digest_of(call, tool.definition.behaviour, arguments, call.read(Kind.CONTEXT, {}))
+    if digest != call.digest or arguments.shown != call.read(Kind.ARGUMENTS):
+        raise ArgumentsChanged("the stored copy does not match the call's digest")
+    return arguments

@@ -1,0 +1,62 @@
+"""Stopping a tool from inside its own process, so that its `finally` blocks run.
+
+A tool that does not stop is killed from outside, by the keeper.
+"""
+
+import asyncio
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from toolhub.calls.status import Status
+from toolhub.tools import eventloop
+from toolhub.tools.context import Cancellation
+from toolhub.tools.errors import ToolCancelled
+
+CANCEL_SIGNAL = signal.SIGUSR2
+NOTICE_SECONDS = 0.25
+
+
+class Interruption:
+    def __init__(self) -> None:
+        self.cancellation = Cancellation()
+        self.ending: Status | None = None
+        """`timed_out` or `cancelled`, once the tool has been told to stop."""
+        self._armed = False
+
+    @contextmanager
+    def after(self, seconds: float) -> Iterator[None]:
+        """Stop the body when the time is up or the keeper signals a cancel."""
+        signal.signal(signal.SIGALRM, self._on_alarm)
+        signal.signal(CANCEL_SIGNAL, self._on_cancel)
+        self._armed = True
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        try:
+            yield
+        finally:
+            self._armed = False
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+    def _on_cancel(self, _signal: int, _frame: FrameType | None) -> None:
+        if self._armed and not self.ending:
+            self._give_notice(Status.CANCELLED)
+
+    def _on_alarm(self, _signal: int, _frame: FrameType | None) -> None:
+        if not self._armed:
+            return
+        if self.ending or not self._give_notice(Status.TIMED_OUT):
+            self._armed = False
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise ToolCancelled
+
+    def _give_notice(self, ending: Status) -> bool:
+        """Ask the tool to stop. True if it is async, and so has had its task cancelled."""
+        self.ending = ending
+        self.cancellation.requested.set()
+        signal.setitimer(signal.ITIMER_REAL, NOTICE_SECONDS)
+        eventloop.cancel_awaited()
+        try:
+            return asyncio.get_running_loop().is_running()
+        except RuntimeError:
+            return False

@@ -1,0 +1,94 @@
+"""What the model is told about a call: what happened, whether it ran, whether to retry."""
+
+from toolhub.calls.models import Call, Decision, Kind
+from toolhub.calls.status import Status
+
+# The types of error that Toolhub itself gives a call.
+ARGUMENTS_CHANGED = "ArgumentsChanged"
+INVALID_RESULT = "InvalidResult"
+
+_CHECK_FIRST = "check before trying again"
+_QUOTED_CHARACTERS = 1000
+
+_FIXED: dict[str, str] = {
+    Status.PENDING: "Waiting for a person to approve it; it has not run. "
+    "Do not submit it again: wait for this call.",
+    Status.QUEUED: "Allowed, and waiting for a worker. Do not submit it again: wait for this call.",
+    Status.UNKNOWN: "The worker was lost while the tool was running, so it is unknown whether it "
+    "took effect. Do not retry until a person has checked.",
+}
+
+
+def message_for(call: Call) -> str:
+    match call.status:
+        case Status.RUNNING if call.cancel_requested_at:
+            if call.options.interruptible:
+                return "The tool is running and has been told to stop."
+            return "The tool is running and cannot be interrupted; its outcome will be recorded."
+        case Status.RUNNING:
+            return "The tool is running. Do not submit it again: wait for this call."
+        case Status.SUCCEEDED:
+            return _succeeded(call)
+        case Status.FAILED:
+            return _failed(call)
+        case Status.TIMED_OUT:
+            limit = call.options.timeout
+            return f"The tool was stopped at its time limit of {limit:g} s. {_in_doubt(call)}"
+        case Status.REJECTED:
+            return f"{rejection_of(call)} It was not run; do not retry."
+        case Status.DENIED:
+            reasons = " ".join(map(sentence, call.read(Kind.VERDICT, {}).get("reasons", [])))
+            return f"Denied: {reasons} {_unless_started(call, 'It was not run; do not retry.')}"
+        case Status.EXPIRED:
+            unrun = "It was not run; submit it again if it is still needed."
+            return f"It expired while waiting. {_unless_started(call, unrun)}"
+        case Status.CANCELLED if call.attempt:
+            return f"Cancelled after the tool had started. {_in_doubt(call)}"
+        case Status.CANCELLED:
+            return "Cancelled before it started. It was not run."
+    return _FIXED[call.status]
+
+
+def rejection_of(call: Call) -> str:
+    vote = next(vote for vote in call.votes if vote.decision == Decision.REJECT)
+    comment = call.read(Kind.COMMENT, seq=vote.seq)
+    return f"Rejected by a reviewer: {sentence(comment)}" if comment else "Rejected by a reviewer."
+
+
+def sentence(text: str) -> str:
+    """Someone's words, cut to a length that a model can use, and ended with a full stop."""
+    text = text.strip()
+    if len(text) > _QUOTED_CHARACTERS:
+        return text[:_QUOTED_CHARACTERS] + "…"
+    return text if text.endswith((".", "!", "?")) else text + "."
+
+
+def _succeeded(call: Call) -> str:
+    if call.result_truncated:
+        return "The tool ran and succeeded, but its result was too large and has been cut."
+    return "The tool ran and succeeded."
+
+
+def _failed(call: Call) -> str:
+    error = call.read(Kind.ERROR, {"type": "Error", "message": ""})
+    cause = sentence(error["message"] or error["type"])
+    if error["type"] == ARGUMENTS_CHANGED:
+        return f"Not run, because the arguments are not those that were frozen: {cause}"
+    if error["type"] == INVALID_RESULT:
+        return f"The tool ran, but {cause} It must not be retried."
+    if call.options.idempotent:
+        return f"The tool failed with {error['type']}: {cause} It is safe to retry."
+    return (
+        f"The tool failed with {error['type']}: {cause} "
+        f"It may have done part of its work; {_CHECK_FIRST}."
+    )
+
+
+def _in_doubt(call: Call) -> str:
+    if call.options.idempotent:
+        return "It may have taken effect, and is safe to retry."
+    return f"It may have taken effect; {_CHECK_FIRST}."
+
+
+def _unless_started(call: Call, unrun: str) -> str:
+    return "An earlier attempt was lost, and may have taken effect." if call.attempt else unrun

@@ -1,0 +1,294 @@
+import uuid
+
+import django.db.models.deletion
+from django.conf import settings
+from django.db import migrations, models
+
+import toolhub.calls.fields
+import toolhub.calls.models
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("agents", "0001_initial"),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="Installation",
+            fields=[
+                (
+                    "id",
+                    models.PositiveSmallIntegerField(default=1, primary_key=True, serialize=False),
+                ),
+                ("name", models.UUIDField(default=uuid.uuid4)),
+                ("key_fingerprint", models.CharField(max_length=64)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="ToolVersion",
+            fields=[
+                ("digest", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("behaviour", models.CharField(max_length=64)),
+                ("name", models.CharField(max_length=64)),
+                ("description", models.TextField(blank=True)),
+                ("input_schema", toolhub.calls.fields.JSONText()),
+                ("output_schema", toolhub.calls.fields.JSONText()),
+                ("options", toolhub.calls.fields.JSONText()),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Worker",
+            fields=[
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("name", models.CharField(max_length=200)),
+                ("concurrency", models.PositiveIntegerField()),
+                ("behaviours", toolhub.calls.fields.JSONText()),
+                ("alive_until", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Call",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=toolhub.calls.models.new_id, primary_key=True, serialize=False
+                    ),
+                ),
+                ("tool", models.CharField(max_length=64)),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("pending", "Pending"),
+                            ("queued", "Queued"),
+                            ("running", "Running"),
+                            ("succeeded", "Succeeded"),
+                            ("failed", "Failed"),
+                            ("timed_out", "Timed out"),
+                            ("rejected", "Rejected"),
+                            ("denied", "Denied"),
+                            ("expired", "Expired"),
+                            ("cancelled", "Cancelled"),
+                            ("unknown", "Unknown"),
+                        ],
+                        max_length=12,
+                    ),
+                ),
+                ("digest", models.CharField(max_length=64)),
+                ("needs_approval", models.BooleanField(default=True)),
+                ("reviewed", models.BooleanField(default=False)),
+                ("attempt", models.PositiveSmallIntegerField(default=0)),
+                ("result_truncated", models.BooleanField(default=False)),
+                ("created_at", models.DateTimeField()),
+                ("expires_at", models.DateTimeField(null=True)),
+                ("started_at", models.DateTimeField(null=True)),
+                ("finished_at", models.DateTimeField(null=True)),
+                ("cancel_requested_at", models.DateTimeField(null=True)),
+                ("revision", models.PositiveIntegerField(default=0)),
+                ("head", models.CharField(max_length=64)),
+                ("salt", models.CharField(max_length=32)),
+                ("fingerprint", models.CharField(max_length=64)),
+                ("tool_key", models.CharField(blank=True, max_length=64)),
+                ("due_at", models.DateTimeField(null=True)),
+                ("dispatches", models.PositiveIntegerField(default=0)),
+                ("worker_id", models.UUIDField(null=True)),
+                ("pid", models.PositiveIntegerField(null=True)),
+                ("lease_until", models.DateTimeField(null=True)),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="calls",
+                        to="agents.agent",
+                    ),
+                ),
+                (
+                    "version",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="calls.toolversion",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Registration",
+            fields=[
+                ("name", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                (
+                    "version",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="calls.toolversion",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Decision",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("seq", models.PositiveIntegerField()),
+                (
+                    "decision",
+                    models.CharField(
+                        choices=[("approve", "Approve"), ("reject", "Reject")], max_length=8
+                    ),
+                ),
+                ("digest", models.CharField(max_length=64)),
+                ("groups", toolhub.calls.fields.JSONText()),
+                ("lapsed", models.BooleanField(default=False)),
+                ("created_at", models.DateTimeField()),
+                (
+                    "call",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="decisions",
+                        to="calls.call",
+                    ),
+                ),
+                (
+                    "reviewer",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="decisions",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("call", "seq"), name="decision_place")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Payload",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("seq", models.PositiveIntegerField()),
+                ("kind", models.CharField(max_length=16)),
+                ("size", models.PositiveIntegerField()),
+                ("text", models.TextField()),
+                (
+                    "call",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="payloads",
+                        to="calls.call",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("call", "seq", "kind"), name="payload_place")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Progress",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("number", models.PositiveIntegerField()),
+                ("kind", models.CharField(max_length=12)),
+                ("value", toolhub.calls.fields.JSONText()),
+                ("at", models.DateTimeField()),
+                (
+                    "call",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="progress",
+                        to="calls.call",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("call", "number"), name="progress_place")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="RequestKey",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.CharField(max_length=255)),
+                ("fingerprint", models.CharField(max_length=64)),
+                ("target", models.UUIDField()),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="agents.agent",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("agent", "key"), name="request_key_once")
+                ],
+            },
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(fields=["status", "id"], name="call_by_status"),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(fields=["agent", "id"], name="call_by_agent"),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(fields=["tool", "id"], name="call_by_tool"),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(fields=["agent", "status"], name="call_by_agent_status"),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(fields=["fingerprint"], name="call_by_fingerprint"),
+        ),
+        migrations.AddConstraint(
+            model_name="call",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("tool_key__gt", "")), fields=("tool_key",), name="call_tool_key"
+            ),
+        ),
+    ]

@@ -1,0 +1,278 @@
+import json
+import os
+import time
+import uuid
+from functools import cache, cached_property
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+
+from toolhub.calls.fields import JSONText
+from toolhub.calls.status import UNFINISHED, Status
+from toolhub.tools.tool import Definition, Options
+
+
+def new_id() -> uuid.UUID:
+    """A version 7 UUID. Ids sort by time, so one index serves both order and paging."""
+    milliseconds, rest = divmod(time.time_ns(), 1_000_000)
+    head = milliseconds << 16 | 0x7000 | rest * 4096 // 1_000_000
+    return uuid.UUID(int=head << 64 | 1 << 63 | int.from_bytes(os.urandom(8)) >> 2)
+
+
+class Installation(models.Model):
+    """The one row that tells this database from any other, and names its secret key."""
+
+    id = models.PositiveSmallIntegerField(primary_key=True, default=1)
+    name = models.UUIDField(default=uuid.uuid4)
+    key_fingerprint = models.CharField(max_length=64)
+
+    def __str__(self) -> str:
+        return str(self.name)
+
+
+class ToolVersion(models.Model):
+    """One definition of a tool. It never changes, and is kept after the tool is removed."""
+
+    digest = models.CharField(max_length=64, primary_key=True)
+    behaviour = models.CharField(max_length=64)
+    name = models.CharField(max_length=64)
+    description = models.TextField(blank=True)
+    input_schema = JSONText()
+    output_schema = JSONText()
+    options = JSONText()
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.digest[:8]}"
+
+    def as_definition(self) -> Definition:
+        return Definition(
+            self.name, self.description, self.input_schema, self.output_schema or None, self.options
+        )
+
+
+@cache
+def _definition(digest: str) -> Definition:
+    return ToolVersion.objects.get(pk=digest).as_definition()
+
+
+class Registration(models.Model):
+    """A tool's name, and the version that is offered now: none once it has been removed."""
+
+    name = models.CharField(max_length=64, primary_key=True)
+    version = models.ForeignKey(ToolVersion, models.PROTECT, null=True, related_name="+")
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def definition(self) -> Definition | None:
+        return _definition(self.version_id) if self.version_id else None
+
+
+class Worker(models.Model):
+    """A worker that has lately said that it is alive, and the tools that it can run."""
+
+    id = models.UUIDField(primary_key=True)
+    name = models.CharField(max_length=200)
+    concurrency = models.PositiveIntegerField()
+    behaviours = JSONText()
+    alive_until = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Call(models.Model):
+    """Where a call stands. Only `toolhub.calls.transitions` changes what is on the record."""
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    agent = models.ForeignKey("agents.Agent", models.PROTECT, related_name="calls", db_index=False)
+    tool = models.CharField(max_length=64)
+    version = models.ForeignKey(ToolVersion, models.PROTECT, related_name="+", db_index=False)
+    status = models.CharField(max_length=12, choices=Status)
+    digest = models.CharField(max_length=64)
+    needs_approval = models.BooleanField(default=True)
+    reviewed = models.BooleanField(default=False)
+    attempt = models.PositiveSmallIntegerField(default=0)
+    result_truncated = models.BooleanField(default=False)
+
+    created_at = models.DateTimeField()
+    expires_at = models.DateTimeField(null=True)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+    cancel_requested_at = models.DateTimeField(null=True)
+
+    # The end of this call's chain of events, and the salt of the digests in them.
+    revision = models.PositiveIntegerField(default=0)
+    head = models.CharField(max_length=64)
+    salt = models.CharField(max_length=32)
+
+    # Keyed hashes: of the tool and arguments as first sent, and of the tool's own key.
+    fingerprint = models.CharField(max_length=64)
+    tool_key = models.CharField(max_length=64, blank=True)
+
+    # Bookkeeping, which is not on the record.
+    due_at = models.DateTimeField(null=True)
+    dispatches = models.PositiveIntegerField(default=0)
+    worker_id = models.UUIDField(null=True)
+    pid = models.PositiveIntegerField(null=True)
+    lease_until = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["status", "id"], name="call_by_status"),
+            models.Index(fields=["agent", "id"], name="call_by_agent"),
+            models.Index(fields=["tool", "id"], name="call_by_tool"),
+            models.Index(fields=["agent", "status"], name="call_by_agent_status"),
+            models.Index(fields=["fingerprint"], name="call_by_fingerprint"),
+        ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["tool_key"], condition=Q(tool_key__gt=""), name="call_tool_key"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.tool} {self.id}"
+
+    def get_absolute_url(self) -> str:
+        return f"/calls/{self.id}"
+
+    @property
+    def chain(self) -> str:
+        return f"call:{self.id}"
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in UNFINISHED
+
+    @property
+    def definition(self) -> Definition:
+        return _definition(self.version_id)
+
+    @property
+    def options(self) -> Options:
+        """The options of the call's version of its tool. A hook reads as the word "function"."""
+        return Options(**self.definition.options)
+
+    @cached_property
+    def stored(self) -> list["Payload"]:
+        """Every payload up to this revision, oldest first."""
+        return list(self.payloads.filter(seq__lte=self.revision).order_by("seq"))
+
+    def payload(self, kind: str, *, seq: int | None = None) -> "Payload | None":
+        """The latest payload of a kind, or the one that event `seq` wrote."""
+        fitting = (one for one in reversed(self.stored) if one.kind == kind)
+        return next((one for one in fitting if seq in (None, one.seq)), None)
+
+    def read(self, kind: str, default: Any = None, *, seq: int | None = None) -> Any:
+        payload = self.payload(kind, seq=seq)
+        return payload.value if payload else default
+
+    @cached_property
+    def votes(self) -> list["Decision"]:
+        """Every decision, lapsed or not, oldest first."""
+        if not self.reviewed:
+            return []
+        decisions = self.decisions.filter(seq__lte=self.revision)
+        return list(decisions.select_related("reviewer").order_by("seq"))
+
+
+class Kind(models.TextChoices):
+    """What a payload holds."""
+
+    ARGUMENTS = "arguments"  # the frozen value, with secrets masked
+    SEALED = "sealed"  # encrypted: what was submitted, and the secrets
+    REPAIRS = "repairs"
+    REASON = "reason"
+    CONTEXT = "context"
+    VERDICT = "verdict"  # why the call was held, denied or let through
+    COMMENT = "comment"
+    RESULT = "result"
+    ERROR = "error"
+    TRACEBACK = "traceback"
+    LATE = "late"  # the outcome of an attempt that had been given up on
+
+
+class Payload(models.Model):
+    """Content that may be personal, kept apart so that it can be erased and the chain remain.
+
+    Event `seq` of the call holds its salted digest.
+    """
+
+    call = models.ForeignKey(Call, models.PROTECT, related_name="payloads", db_index=False)
+    seq = models.PositiveIntegerField()
+    kind = models.CharField(max_length=16)
+    size = models.PositiveIntegerField()
+    text = models.TextField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["call", "seq", "kind"], name="payload_place")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.kind} #{self.seq}"
+
+    @cached_property
+    def value(self) -> Any:
+        return json.loads(self.text)
+
+
+class Decision(models.Model):
+    """A reviewer's word on one digest of a call. Event `seq` records it, with any comment."""
+
+    APPROVE = "approve"
+    REJECT = "reject"
+
+    call = models.ForeignKey(Call, models.PROTECT, related_name="decisions", db_index=False)
+    seq = models.PositiveIntegerField()
+    reviewer = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="decisions")
+    decision = models.CharField(max_length=8, choices=[(APPROVE, "Approve"), (REJECT, "Reject")])
+    digest = models.CharField(max_length=64)
+    groups = JSONText()
+    lapsed = models.BooleanField(default=False)
+    created_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["call", "seq"], name="decision_place")]
+
+    def __str__(self) -> str:
+        return f"{self.decision} #{self.seq}"
+
+
+class RequestKey(models.Model):
+    """An `Idempotency-Key` that an agent has used, and what its first request made."""
+
+    agent = models.ForeignKey("agents.Agent", models.PROTECT, related_name="+", db_index=False)
+    key = models.CharField(max_length=255)
+    fingerprint = models.CharField(max_length=64)
+    target = models.UUIDField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["agent", "key"], name="request_key_once")]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Progress(models.Model):
+    """A note from a running tool. It is not on the record.
+
+    Events and notes share one count, so that a stream of both resumes from a single number.
+    """
+
+    call = models.ForeignKey(Call, models.PROTECT, related_name="progress", db_index=False)
+    number = models.PositiveIntegerField()
+    kind = models.CharField(max_length=12)
+    value = JSONText()
+    at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["call", "number"], name="progress_place")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} #{self.number}"

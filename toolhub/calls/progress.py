@@ -1,0 +1,109 @@
+"""Notes from a running tool, written by a thread so that the tool never waits for the database."""
+
+import logging
+import queue
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from django.db import DatabaseError, connection
+from django.utils import timezone
+
+from toolhub.calls import hints
+from toolhub.calls.hints import Hint
+from toolhub.calls.models import Call, Progress
+from toolhub.calls.status import Status
+from toolhub.calls.transitions import locked
+from toolhub.tools import jsontext
+from toolhub.tools.errors import InvalidResult
+from toolhub.tools.masking import Scrubber
+from toolhub.tools.outputs import ANYTHING
+from toolhub.tools.tool import Options
+
+logger = logging.getLogger(__name__)
+
+MAX_UPDATES = 10_000
+MAX_UPDATE_CHARACTERS = 16 * 1024
+
+Note = tuple[str, Any]
+
+
+class Reporter:
+    """Collects one attempt's progress, and sends its interim message if it runs long enough."""
+
+    def __init__(self, call: Call, options: Options, scrub: Scrubber) -> None:
+        self._call = call
+        self._scrub = scrub
+        self._notes: queue.SimpleQueue[Note | None] = queue.SimpleQueue()
+        self._count = 0
+        self._interim = options.interim
+        self._interim_at = time.monotonic() + (options.interim_after or 0)
+        self._thread = threading.Thread(target=self._work, name="progress", daemon=True)
+        self._starting = threading.Lock()
+        if self._interim:
+            self._start()
+
+    def report(self, update: Any) -> None:
+        self._count += 1
+        if self._count <= MAX_UPDATES:
+            self._notes.put(("progress", self._storable(update)))
+            self._start()
+        elif self._count == MAX_UPDATES + 1:
+            self._notes.put(("progress", f"Only the first {MAX_UPDATES:,} updates are kept."))
+
+    def close(self) -> None:
+        """Wait until all that was reported has been written."""
+        if self._thread.ident:
+            self._notes.put(None)
+            self._thread.join()
+
+    def _start(self) -> None:
+        if self._starting.acquire(blocking=False):
+            self._thread.start()
+
+    def _storable(self, update: Any) -> Any:
+        try:
+            value = self._scrub(ANYTHING.serialise(update))
+        except InvalidResult:
+            return f"An update of type {type(update).__name__} cannot be shown."
+        text = jsontext.dumps(value)
+        return value if len(text) <= MAX_UPDATE_CHARACTERS else text[:MAX_UPDATE_CHARACTERS] + "…"
+
+    def _work(self) -> None:
+        notes: list[Note | None] = []
+        while None not in notes:
+            notes = [self._next()]
+            while not self._notes.empty():
+                notes.append(self._notes.get())
+            try:
+                _write(self._call, [note for note in notes if note])
+            except DatabaseError as error:
+                logger.warning("Progress of call %s was lost: %s", self._call.id, error)
+                connection.close()
+        connection.close()
+
+    def _next(self) -> Note | None:
+        if not self._interim:
+            return self._notes.get()
+        if (wait := self._interim_at - time.monotonic()) > 0:
+            with suppress(queue.Empty):
+                return self._notes.get(timeout=wait)
+        message, self._interim = self._interim, None
+        return "interim", jsontext.storable(message)
+
+
+def _write(claimed: Call, notes: list[Note]) -> None:
+    if not notes:
+        return
+    with locked(claimed.id) as call:
+        if (call.status, call.attempt) != (Status.RUNNING, claimed.attempt):
+            return
+        if call.attempt > 1 and call.progress.filter(kind="interim").exists():
+            notes = [note for note in notes if note[0] != "interim"]
+        first = call.revision + call.progress.count() + 1
+        Progress.objects.bulk_create(
+            Progress(call=call, number=number, kind=kind, value=value, at=timezone.now())
+            for number, (kind, value) in enumerate(notes, start=first)
+        )
+        hints.send(Hint("changed", str(call.id)))

@@ -1,0 +1,125 @@
+"""Running one call in a worker's pool process."""
+
+import logging
+import time
+import traceback
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db import InterfaceError, OperationalError, connection
+
+from toolhub.calls import attempts, frozen
+from toolhub.calls.attempts import Outcome, WorkerIdentity
+from toolhub.calls.interruption import Interruption
+from toolhub.calls.messages import ARGUMENTS_CHANGED
+from toolhub.calls.models import Call, Kind
+from toolhub.calls.progress import Reporter
+from toolhub.calls.status import Status
+from toolhub.calls.submission import context_for
+from toolhub.tools import jsontext
+from toolhub.tools.arguments import Arguments, ArgumentsChanged
+from toolhub.tools.errors import ToolCancelled
+from toolhub.tools.execution import execute
+from toolhub.tools.masking import Scrubber
+from toolhub.tools.screening import private_text
+from toolhub.tools.tool import Tool
+
+logger = logging.getLogger(__name__)
+
+MAX_ERROR_CHARACTERS = 20_000
+
+
+def run(call_id: UUID, worker: WorkerIdentity) -> bool:
+    """Claim, run and record a call. False if its tool had to be stopped.
+
+    A stopped tool may have left threads running and shared state broken, so the process should
+    then end. It should also end if this raises: the keeper then settles the call.
+    """
+    try:
+        claimed = attempts.claim(call_id, worker)
+    except Call.DoesNotExist:
+        return True
+    if claimed is None:
+        return True
+    call, tool = claimed
+    interruption = Interruption()
+    _record(call, _attempt(call, tool, interruption), worker)
+    return interruption.ending is None
+
+
+def _attempt(call: Call, tool: Tool, interruption: Interruption) -> Outcome:
+    try:
+        arguments = frozen.thaw(call, tool)
+    except ArgumentsChanged as error:
+        unrun = {"type": ARGUMENTS_CHANGED, "message": str(error)}
+        return Outcome(Status.FAILED, {Kind.ERROR: unrun})
+    scrub = Scrubber(arguments.secrets)
+    reporter = Reporter(call, tool.options, scrub)
+    ctx = context_for(
+        call,
+        tool,
+        call.read(Kind.CONTEXT, {}),
+        _cancellation=interruption.cancellation,
+        _on_progress=reporter.report,
+    )
+    try:
+        with interruption.after(tool.options.timeout):
+            result = execute(tool, arguments.value, ctx)
+    except BaseException as error:
+        return _raised(error, tool, arguments, interruption.ending)
+    finally:
+        reporter.close()
+    return _returned(scrub(result), interruption)
+
+
+def _returned(result: Any, interruption: Interruption) -> Outcome:
+    status = Status.SUCCEEDED
+    # A tool that ran to its end without seeing the cancel did succeed.
+    if interruption.ending == Status.TIMED_OUT or interruption.cancellation.noticed:
+        status = interruption.ending or status
+    text = jsontext.dumps(result).encode()
+    if len(text) <= settings.MAX_RESULT_BYTES:
+        return Outcome(status, {Kind.RESULT: result})
+    return Outcome(status, {Kind.RESULT: _cut(result, text)}, truncated=True)
+
+
+def _cut(result: Any, text: bytes) -> str:
+    """The start of an oversized result, as text that fits the limit once it is quoted."""
+    note = f"… [cut: the result was {len(text):,} bytes]"
+    kept = result if isinstance(result, str) else text.decode()
+    while kept and (size := len(jsontext.dumps(kept + note).encode())) > settings.MAX_RESULT_BYTES:
+        kept = kept[: int(len(kept) * 0.999 * settings.MAX_RESULT_BYTES / size)]
+    return kept + note
+
+
+def _raised(
+    error: BaseException, tool: Tool, arguments: Arguments, ending: Status | None
+) -> Outcome:
+    trace = private_text(tool, arguments, "".join(traceback.format_exception(error)))
+    payloads: dict[Kind, Any] = {Kind.TRACEBACK: trace[-MAX_ERROR_CHARACTERS:]}
+    if ending or isinstance(error, ToolCancelled):
+        return Outcome(ending or Status.CANCELLED, payloads)
+    message = private_text(tool, arguments, _text_of(error))[:MAX_ERROR_CHARACTERS]
+    payloads[Kind.ERROR] = {"type": type(error).__name__, "message": message}
+    return Outcome(Status.FAILED, payloads)
+
+
+def _text_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return ""
+
+
+def _record(call: Call, outcome: Outcome, worker: WorkerIdentity) -> None:
+    """Keep trying through an outage: the work is done, and this is the only copy of its result."""
+    pause = 0.05
+    while True:
+        try:
+            return attempts.finish(call.id, call.attempt, outcome, actor=worker.actor)
+        except (OperationalError, InterfaceError) as error:
+            logger.warning("The outcome of call %s waits for the database: %s", call.id, error)
+            connection.close()
+            time.sleep(pause)
+            pause = min(pause * 2, 2)

@@ -1,0 +1,55 @@
+"""The statuses of a call, and the only moves between them. docs/calls.md explains each."""
+
+from django.db import models
+
+
+class Status(models.TextChoices):
+    PENDING = "pending"
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out", "Timed out"
+    REJECTED = "rejected"
+    DENIED = "denied"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+    UNKNOWN = "unknown"
+
+
+SUBMITTED = ""
+"""The status of a call that has not been stored yet."""
+
+WAITING = (Status.PENDING, Status.QUEUED)
+UNFINISHED = (*WAITING, Status.RUNNING)
+
+TRANSITIONS: dict[str, set[Status]] = {
+    SUBMITTED: {Status.DENIED, Status.PENDING, Status.QUEUED},
+    Status.PENDING: {
+        Status.QUEUED,
+        Status.REJECTED,
+        Status.DENIED,
+        Status.EXPIRED,
+        Status.CANCELLED,
+    },
+    Status.QUEUED: {
+        Status.RUNNING,
+        Status.PENDING,
+        Status.DENIED,
+        Status.EXPIRED,
+        Status.CANCELLED,
+    },
+    Status.RUNNING: {
+        Status.SUCCEEDED,
+        Status.FAILED,
+        Status.TIMED_OUT,
+        Status.CANCELLED,
+        Status.UNKNOWN,
+        Status.QUEUED,
+    },
+    Status.UNKNOWN: {Status.SUCCEEDED, Status.FAILED},
+}
+
+
+class IllegalTransition(RuntimeError):
+    """A move that the table lacks: always a bug in the caller."""

@@ -1,0 +1,172 @@
+"""Accepting a call: from what an agent sent to a row that is denied, pending or queued."""
+
+import copy
+import difflib
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from django.conf import settings
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from toolhub.calls import catalogue, duplicates, frozen
+from toolhub.calls.crypto import keyed_hash
+from toolhub.calls.messages import rejection_of
+from toolhub.calls.models import Call, Kind
+from toolhub.calls.refusals import LimitReached, UnknownTool
+from toolhub.calls.status import Status
+from toolhub.calls.transitions import transition
+from toolhub.calls.verdicts import Verdict, judge
+from toolhub.tools import jsontext
+from toolhub.tools.context import ToolContext
+from toolhub.tools.errors import InvalidArguments
+from toolhub.tools.masking import Scrubber
+from toolhub.tools.screening import Screening, screen
+from toolhub.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from agents.models import Agent
+
+Stored = TypeVar("Stored")
+
+
+@dataclass(frozen=True)
+class Request:
+    tool: str
+    arguments: Any = None
+    reason: str = ""
+    context: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A valid call that has not been stored."""
+
+    call: Call
+    tool: Tool
+    request: Request
+    screening: Screening
+
+
+def submit(agent: "Agent", request: Request, *, key: str | None = None) -> tuple[Call, bool]:
+    """Accept a call. Gives it, and whether it is new rather than one that this request repeats."""
+    check_readable(request.arguments)
+    sent = [request.tool, duplicates.as_sent(request.arguments), request.reason, request.context]
+    fingerprint = keyed_hash("request", ["call", *sent])
+
+    def earlier() -> tuple[Call, bool] | None:
+        target = duplicates.earlier_request(agent, key, fingerprint)
+        return (Call.objects.select_related("agent").get(pk=target), False) if target else None
+
+    def store_once() -> tuple[Call, bool]:
+        call, is_new = store(draft)
+        duplicates.remember_request(agent, key, fingerprint, call.id)
+        return call, is_new
+
+    if found := earlier():
+        return found
+    draft = prepare(agent, request)
+    return despite_races(store_once, earlier)
+
+
+def despite_races(store: Callable[[], Stored], earlier: Callable[[], Stored | None]) -> Stored:
+    """Store in one transaction; if a twin took a key first, go by what the twin stored."""
+    for _ in range(2):
+        try:
+            with transaction.atomic():
+                return store()
+        except IntegrityError:
+            if found := earlier():
+                return found
+    with transaction.atomic():
+        return store()
+
+
+def check_readable(arguments: Any) -> None:
+    """Refuse arguments with two readings, which could otherwise pass for an earlier request's."""
+    if fault := next(jsontext.faults(duplicates.as_sent(arguments), settings.MAX_NESTING), None):
+        raise InvalidArguments([fault])
+
+
+def prepare(agent: "Agent", request: Request) -> Draft:
+    """Validate a request and run the tool's hooks. Never call this inside a transaction."""
+    tool = _find_tool(agent, request.tool)
+    call = Call(
+        agent=agent,
+        tool=tool.name,
+        version_id=tool.definition.digest,
+        salt=secrets.token_hex(16),
+        fingerprint=keyed_hash(
+            "arguments", [agent.pk, tool.name, duplicates.as_sent(request.arguments)]
+        ),
+    )
+    ctx = context_for(call, tool, request.context)
+    screening = screen(tool, request.arguments, ctx, settings.MAX_NESTING)
+    behaviour = tool.definition.behaviour
+    call.digest = frozen.digest_of(call, behaviour, screening.arguments, request.context)
+    if screening.key is not None:
+        call.tool_key = keyed_hash("tool key", [agent.pk, tool.name, screening.key])
+    return Draft(call, tool, request, screening)
+
+
+def context_for(call: Call, tool: Tool, context: dict[str, Any], **plumbing: Any) -> ToolContext:
+    own_copy = jsontext.loads(jsontext.dumps(context))
+    return ToolContext(
+        call_id=str(call.id), agent=call.agent.name, context=own_copy, bound=tool.bound, **plumbing
+    )
+
+
+def store(draft: Draft) -> tuple[Call, bool]:
+    """Write a draft, or find the call that it joins. The draft can be stored again on rollback."""
+    if holder := duplicates.holder_of_key(draft.tool, draft.call):
+        return holder, False
+    call, request, arguments = copy.copy(draft.call), draft.request, draft.screening.arguments
+    verdict = judge(draft.screening.permission)
+    if verdict.effect == "ask":
+        verdict = _spare_reviewers(call) or verdict
+    payloads = {**frozen.payloads_for(call, arguments), Kind.VERDICT: verdict.as_json()}
+    if request.reason:
+        payloads[Kind.REASON] = Scrubber(arguments.secrets)(request.reason)
+    if request.context:
+        payloads[Kind.CONTEXT] = request.context
+    transition(
+        call,
+        to=verdict.status,
+        kind="submitted",
+        actor=call.agent.actor,
+        payloads=payloads,
+        data={"tool": call.tool, "version": call.version_id, "effect": verdict.effect},
+        created_at=timezone.now(),
+        needs_approval=verdict.effect != "allow",
+    )
+    return call, True
+
+
+def _spare_reviewers(call: Call) -> Verdict | None:
+    """Keep repeats and floods out of the queue."""
+    if rejected := duplicates.recent_rejection(call):
+        reason = f"The same call was rejected a moment ago. {rejection_of(rejected)}"
+        return Verdict("deny", [reason])
+    limit = settings.MAX_PENDING_CALLS
+    if Call.objects.filter(agent=call.agent, status=Status.PENDING).count() >= limit:
+        raise LimitReached(
+            f"This agent has reached its limit of {limit:,} pending calls "
+            "(TOOLHUB_MAX_PENDING_CALLS). Wait for decisions, or cancel some."
+        )
+    return None
+
+
+def tools_of(agent: "Agent") -> dict[str, Tool]:
+    return {name: tool for name, tool in catalogue.offered().items() if agent.may_call(name)}
+
+
+def _find_tool(agent: "Agent", name: str) -> Tool:
+    tool = catalogue.offered().get(name)
+    if tool and agent.may_call(name):
+        return tool
+    # One answer for both cases, so that an agent learns nothing of tools that it may not call.
+    close = difflib.get_close_matches(name[:100], tools_of(agent), n=3)
+    remedy = f"Did you mean {' or '.join(close)}?" if close else "GET /api/v1/tools lists them."
+    raise UnknownTool(f"There is no tool named {name[:100]!r} that this agent may call. {remedy}")

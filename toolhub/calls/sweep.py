@@ -1,0 +1,102 @@
+"""Work that is owed and that no message may ever prompt. Safe in many processes at once."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import InterfaceError, OperationalError, transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from toolhub.audit.actors import SWEEP
+from toolhub.calls import attempts, catalogue
+from toolhub.calls.keeper import behaviours_with_a_worker
+from toolhub.calls.models import Call, Registration
+from toolhub.calls.rejudging import rejudge
+from toolhub.calls.status import WAITING, Status
+from toolhub.calls.transitions import FIRST_REDISPATCH, dispatch, locked, transition
+
+logger = logging.getLogger(__name__)
+
+BATCH = 200
+LONGEST_REDISPATCH = timedelta(seconds=15)
+
+
+def sweep() -> None:
+    """Do one bounded round of each job."""
+    for job in (expire, settle_lapsed_leases, end_hopeless, redispatch):
+        job()
+
+
+def expire() -> None:
+    overdue = Call.objects.filter(status__in=WAITING, expires_at__lte=timezone.now())
+    _each(overdue, lambda call: transition(call, to=Status.EXPIRED, actor=SWEEP))
+
+
+def settle_lapsed_leases() -> None:
+    lapsed = Call.objects.filter(status=Status.RUNNING, lease_until__lte=timezone.now())
+    _each(lapsed, lambda call: attempts.give_up(call, "its lease lapsed", actor=SWEEP))
+
+
+def end_hopeless() -> None:
+    """Deny queued calls that no worker might ever look at."""
+    removed = Registration.objects.filter(version=None).values("name")
+    hopeless = Call.objects.filter(Q(tool__in=removed) | Q(agent__is_active=False))
+    _each(hopeless.filter(status=Status.QUEUED), lambda call: attempts.recheck(call, actor=SWEEP))
+
+
+def redispatch() -> None:
+    """Tell the workers again of queued calls, less often the longer each has waited."""
+    now = timezone.now()
+    due = Call.objects.filter(status=Status.QUEUED, due_at__lte=now)
+    if not due.exists():
+        return
+    runnable = behaviours_with_a_worker()
+    with transaction.atomic():
+        calls = list(due.select_for_update(skip_locked=True).order_by("due_at")[:BATCH])
+        for call in calls:
+            call.dispatches += 1
+            call.due_at = now + min(FIRST_REDISPATCH * call.dispatches, LONGEST_REDISPATCH)
+            if call.definition.behaviour in runnable:
+                dispatch(call)
+        Call.objects.bulk_update(calls, ["dispatches", "due_at"])
+
+
+def follow_tools() -> None:
+    """Register this server's tools, and judge again the calls made against other versions.
+
+    This runs tools' hooks, which may be slow, so it is kept apart from `sweep`.
+    """
+    catalogue.register()
+    waiting = Call.objects.filter(status__in=WAITING)
+    for name, version in waiting.values_list("tool", "version").distinct():
+        tool = catalogue.offered().get(name)
+        if tool is None or tool.definition.digest == version:
+            continue
+        behaviour, current = tool.definition.behaviour, catalogue.current(name)
+        if current and current.behaviour == behaviour:
+            stale = waiting.filter(tool=name, version=version).exclude(version__behaviour=behaviour)
+            for call in stale.select_related("agent")[:BATCH]:
+                with _skipping_on_failure(call.id):
+                    rejudge(call, tool, actor=SWEEP)
+
+
+def _each(calls: QuerySet[Call], act: Callable[[Call], object]) -> None:
+    """Act on each call that still fits the query once it is locked."""
+    for call_id in calls.values_list("id", flat=True)[:BATCH]:
+        with _skipping_on_failure(call_id), locked(call_id) as call:
+            if calls.filter(id=call_id).exists():
+                act(call)
+
+
+@contextmanager
+def _skipping_on_failure(call_id: UUID) -> Iterator[None]:
+    """One damaged call must not hold up the rest. An outage ends the round."""
+    try:
+        yield
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception:
+        logger.exception("The sweep could not handle call %s.", call_id)

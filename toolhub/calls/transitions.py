@@ -1,0 +1,128 @@
+"""The one writer. Each change to a call, and its event, goes through here in one transaction."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from toolhub.audit import events
+from toolhub.audit.actors import Actor
+from toolhub.audit.models import Event
+from toolhub.calls import hints
+from toolhub.calls.crypto import salted_hash
+from toolhub.calls.hints import Hint
+from toolhub.calls.models import Call, Payload
+from toolhub.calls.status import TRANSITIONS, UNFINISHED, IllegalTransition, Status
+from toolhub.tools import jsontext
+
+FIRST_REDISPATCH = timedelta(seconds=2)
+
+Payloads = Mapping[Any, Any]
+
+
+@contextmanager
+def locked(call_id: UUID | str) -> Iterator[Call]:
+    """The call as it is now, in a transaction in which nobody else can change it.
+
+    SQLite has no row locks; there the transaction takes the write lock as it begins.
+    """
+    with transaction.atomic():
+        rows = Call.objects.select_for_update(of=("self",), no_key=True).select_related("agent")
+        yield rows.get(pk=call_id)
+
+
+def transition(
+    call: Call,
+    *,
+    to: Status,
+    actor: Actor,
+    kind: str | None = None,
+    payloads: Payloads | None = None,
+    data: Mapping[str, Any] | None = None,
+    **changes: Any,
+) -> Event:
+    """Move a new or `locked` call to another status. The event is named `kind`, or after it."""
+    if to not in TRANSITIONS.get(call.status, ()):
+        raise IllegalTransition(f"A call cannot go from {call.status or 'submission'} to {to}.")
+    changes = {**_on_entering(to), **changes, "status": to.value}
+    event = _write(call, kind or to.value, actor, payloads or {}, data or {}, changes)
+    if to == Status.QUEUED:
+        dispatch(call)
+    return event
+
+
+def record(
+    call: Call,
+    kind: str,
+    *,
+    actor: Actor,
+    payloads: Payloads | None = None,
+    data: Mapping[str, Any] | None = None,
+    **changes: Any,
+) -> Event:
+    """Change a `locked` call in a way that leaves its status as it is."""
+    if "status" in changes:
+        raise IllegalTransition("Only `transition` writes a status.")
+    return _write(call, kind, actor, payloads or {}, data or {}, changes)
+
+
+def dispatch(call: Call) -> None:
+    """Tell the workers of a queued call."""
+    hints.send(Hint("run", str(call.id), call.definition.behaviour))
+
+
+def _on_entering(status: Status) -> dict[str, Any]:
+    now = timezone.now()
+    if status not in UNFINISHED:
+        return {"finished_at": now}
+    if status == Status.RUNNING:
+        return {"started_at": now}
+    waiting = {"expires_at": now + timedelta(seconds=settings.EXPIRY_SECONDS)}
+    if status == Status.QUEUED:
+        return {**waiting, "due_at": now + FIRST_REDISPATCH, "dispatches": 0}
+    return waiting
+
+
+def _write(
+    call: Call,
+    kind: str,
+    actor: Actor,
+    payloads: Payloads,
+    data: Mapping[str, Any],
+    changes: dict[str, Any],
+) -> Event:
+    seq = call.revision + 1
+    rows = [_payload(call, seq, str(name), value) for name, value in payloads.items()]
+    for name, value in changes.items():
+        setattr(call, name, value)
+    facts = {
+        **data,
+        "status": call.status,
+        "digest": call.digest,
+        "attempt": call.attempt,
+        "payloads": {row.kind: salted_hash(call.salt, row.kind, row.text) for row in rows},
+    }
+    event = events.append(call.chain, seq, call.head, kind, actor=actor, data=facts)
+    call.revision, call.head = seq, event.hash
+    if seq == 1:
+        call.save(force_insert=True)
+        call.stored = []
+    elif not Call.objects.filter(pk=call.pk, revision=seq - 1).update(
+        **changes, revision=seq, head=event.hash
+    ):
+        raise IllegalTransition("The call was changed without holding its lock.")
+    Payload.objects.bulk_create(rows)
+    if "stored" in vars(call):
+        call.stored += rows
+    hints.send(Hint("finished" if call.finished else "changed", str(call.id)))
+    return event
+
+
+def _payload(call: Call, seq: int, kind: str, value: Any) -> Payload:
+    text = jsontext.dumps(value)
+    return Payload(call_id=call.id, seq=seq, kind=kind, size=len(text), text=text)

@@ -1,0 +1,86 @@
+"""The `toolhub` command. It readies the environment, then hands over to Django's commands."""
+
+import argparse
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+from dotenv import dotenv_values
+
+from toolhub import __version__
+
+USAGE = """\
+usage: toolhub [--env-file FILE] COMMAND ...
+
+  serve     Serve the API and the dashboard; with no Redis set, run the tools too.
+  worker    Run tools, taking calls from Redis.
+  agent     Add and manage agents and their keys.
+  user      Add and manage people: reviewers, auditors and admins.
+  audit     Verify the record.
+  migrate   Create or upgrade the database.
+
+`toolhub COMMAND --help` says more.
+"""
+
+# Django's own commands that would go around Toolhub's.
+_REPLACED = {
+    "runserver": "toolhub serve",
+    "createsuperuser": "toolhub user add NAME --role admin",
+    "changepassword": "toolhub user reset-password NAME",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="toolhub", add_help=False, allow_abbrev=False)
+    parser.add_argument("--env-file", action="append", default=[], type=Path)
+    options, arguments = parser.parse_known_args()
+    if arguments in ([], ["-h"], ["--help"], ["help"]):
+        return print(USAGE, end="")
+    if arguments in (["--version"], ["version"]):
+        return print(__version__)
+    if arguments[0] in _REPLACED:
+        sys.exit(f"Use `{_REPLACED[arguments[0]]}` instead.")
+    for path in options.env_file:
+        _add_to_environment(path)
+    _check_for_name_clash()
+    return _run(arguments)
+
+
+def _add_to_environment(path: Path) -> None:
+    """Variables that are already set win."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            values = dotenv_values(stream=file, interpolate=False)
+        for name, value in values.items():
+            if value is None:
+                sys.exit(f"{path}: expected NAME=VALUE, but {name} has no value.")
+            os.environ.setdefault(name, value)
+    except OSError as error:
+        sys.exit(f"{path} cannot be read: {error.strerror}.")
+    except ValueError:
+        sys.exit(f"{path} is not UTF-8 text. Save it as UTF-8.")
+
+
+def _check_for_name_clash() -> None:
+    spec = importlib.util.find_spec("agents")
+    folder = Path(spec.origin).parent if spec and spec.origin else None
+    if not folder or not (folder / "person_actions.py").exists() or (folder / "run.py").exists():
+        sys.exit(
+            "The `agents` package here is not Toolhub's own. openai-agents installs one of the "
+            "same name, and each overwrites the other: give Toolhub an environment of its own."
+        )
+
+
+def _run(arguments: list[str]) -> None:
+    from django.conf import settings
+    from django.core.management import execute_from_command_line
+
+    from toolhub.environment import BadSetting
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = "toolhub.settings"
+    try:
+        settings.HOME  # noqa: B018 - loads the settings
+    except BadSetting as error:
+        sys.exit(str(error))
+    execute_from_command_line(["toolhub", *arguments])

@@ -1,0 +1,149 @@
+"""The async edge. It reads bodies and waits for calls, so that Django's threads do neither.
+
+It decides nothing: a view asks for a reply to be held, and after the wait the edge asks Django
+again with the client's own credentials.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.conf import settings
+
+from agents.api.problems import CONTENT_TYPE, problem_body
+from agents.api.responses import HOLD_HEADER
+from toolhub.server.waiters import Waiters, Watch
+
+Message = dict[str, Any]
+Headers = list[tuple[bytes, bytes]]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+App = Callable[[Message, Receive, Send], Awaitable[None]]
+
+BODY_SECONDS = 60
+
+_HOLD = HOLD_HEADER.lower().encode()
+_ABOUT_THE_BODY = (b"content-length", b"transfer-encoding")
+
+
+class _Disconnected(Exception):
+    pass
+
+
+@dataclass
+class Reply:
+    status: int = 500
+    headers: Headers = field(default_factory=list)
+    body: bytearray = field(default_factory=bytearray)
+
+    def take_header(self, name: bytes) -> str:
+        """Remove a header that is meant for the edge, and give its value."""
+        value = dict(self.headers).get(name, b"")
+        self.headers = [header for header in self.headers if header[0] != name]
+        return value.decode()
+
+
+class Edge:
+    def __init__(self, django: App, waiters: Waiters) -> None:
+        self._django = django
+        self._waiters = waiters
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        with contextlib.suppress(_Disconnected):
+            body = await _read_body(scope, receive)
+            if isinstance(body, Reply):
+                await _send(body, send)
+            elif scope["path"].startswith("/api/v1/"):
+                await _send(await self._answer(scope, body, receive), send)
+            else:
+                await self._call_django(scope, body, send)
+
+    async def _answer(self, scope: Message, body: bytes, receive: Receive) -> Reply:
+        since = self._waiters.clock
+        first = await self._ask(scope, body)
+        if not (hold := first.take_header(_HOLD)):
+            return first
+        seconds, path, *ids = hold.split()
+        with self._waiters.watch(ids, since=since, every_change=False) as watch:
+            await _wait(watch, float(seconds), receive)
+        last = await self._ask(_as_get(scope, path), b"")
+        if last.status == 200:
+            first.body = last.body
+        # The request itself was carried out, so a failure to read it back must not hide that.
+        return last if last.status == 401 else first
+
+    async def _ask(self, scope: Message, body: bytes) -> Reply:
+        reply = Reply()
+
+        async def collect(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                reply.status, reply.headers = message["status"], list(message["headers"])
+            else:
+                reply.body += message.get("body", b"")
+
+        await self._call_django(scope, body, collect)
+        return reply
+
+    async def _call_django(self, scope: Message, body: bytes, send: Send) -> None:
+        async def replay() -> Message:
+            return {"type": "http.request", "body": body}
+
+        await self._django({**scope, "headers": _sized(scope["headers"], len(body))}, replay, send)
+
+
+def _as_get(scope: Message, path: str) -> Message:
+    return {**scope, "method": "GET", "path": path, "query_string": b""}
+
+
+def _sized(headers: Headers, size: int) -> Headers:
+    others = [header for header in headers if header[0] not in _ABOUT_THE_BODY]
+    return [*others, (b"content-length", b"%d" % size)]
+
+
+async def _read_body(scope: Message, receive: Receive) -> bytes | Reply:
+    """The whole body, or the refusal of one that is too large or too slow."""
+    limit = settings.MAX_REQUEST_BYTES
+    declared = int(dict(scope["headers"]).get(b"content-length", 0))
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            while max(declared, len(body)) <= limit:
+                message = await receive()
+                if message["type"] == "http.disconnect":
+                    raise _Disconnected
+                body += message.get("body", b"")
+                if not message.get("more_body") and len(body) <= limit:
+                    return bytes(body)
+    except TimeoutError:
+        return _problem(408, "too-slow", f"The body did not arrive within {BODY_SECONDS} seconds.")
+    detail = f"The request exceeds the size limit of {limit:,} bytes (TOOLHUB_MAX_REQUEST_BYTES)."
+    return _problem(413, "too-large", detail)
+
+
+def _problem(status: int, code: str, detail: str) -> Reply:
+    headers = [(b"content-type", CONTENT_TYPE.encode())]
+    return Reply(status, headers, bytearray(problem_body(status, code, detail)))
+
+
+async def _send(reply: Reply, send: Send) -> None:
+    headers = _sized(reply.headers, len(reply.body))
+    await send({"type": "http.response.start", "status": reply.status, "headers": headers})
+    await send({"type": "http.response.body", "body": bytes(reply.body)})
+
+
+async def _wait(watch: Watch, seconds: float, receive: Receive) -> None:
+    """Until the watch wakes or the time is up. After the body, a message is a hang-up."""
+    if watch.woken.is_set():
+        return
+    hang_up = asyncio.ensure_future(receive())
+    hang_up.add_done_callback(lambda _: watch.woken.set())
+    try:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await watch.woken.wait()
+        if hang_up.done():
+            raise _Disconnected
+    finally:
+        hang_up.cancel()

@@ -1,0 +1,104 @@
+import contextlib
+import fcntl
+import resource
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import CommandError, CommandParser
+from django.db import connection
+
+from agents.models import Agent, Person
+from toolhub import command
+from toolhub.calls import catalogue
+from toolhub.demo import setup as demo
+from toolhub.server import startup
+from toolhub.server.serving import Server
+
+
+class Command(command.Command):
+    help = "Serve the API and the dashboard. With no TOOLHUB_REDIS_URL, run the tools too."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
+        parser.add_argument("--port", type=int, default=8000, help="default: %(default)s")
+        parser.add_argument("--demo", action="store_true", help="add a demo shop and sign-in")
+        startup.add_arguments(parser)
+
+    def run(self, host: str, port: int, tools: list[str], concurrency: int, **options: Any) -> None:
+        _allow_many_connections()
+        with _only_server(), _listen(host, port) as listener:
+            if options["demo"]:
+                tools = [*tools, demo.open_shop()]
+            specs = startup.load_tools(tools)
+            catalogue.register()
+            local = _local_address(listener, host)
+
+            def on_ready() -> None:
+                self._announce(settings.PUBLIC_URL or local)
+                if options["demo"]:
+                    self.stdout.write(demo.populate(local))
+                    self.stdout.flush()
+                else:
+                    self._suggest_next_steps()
+                connection.close()
+
+            connection.close()
+            Server(listener, specs, concurrency).run(on_ready)
+
+    def _announce(self, address: str) -> None:
+        count = len(catalogue.offered())
+        self.say(f"Toolhub is ready at {address} with {count} tool{'s' * (count != 1)}.")
+
+    def _suggest_next_steps(self) -> None:
+        if not catalogue.offered():
+            self.say("Load tools with: toolhub serve --tools FILE.py")
+        if not Person.objects.exists():
+            self.say("Add someone who can sign in: toolhub user add NAME --role reviewer")
+        if not Agent.objects.exists():
+            self.say("Add an agent: toolhub agent add NAME --allow '*'")
+
+
+@contextlib.contextmanager
+def _only_server() -> Iterator[None]:
+    """A second server on one SQLite file is a slip, and would replace the first one's tools."""
+    if connection.vendor != "sqlite":
+        yield
+        return
+    with (settings.HOME / "serve.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CommandError(
+                f"Another `toolhub serve` is using {settings.HOME}. "
+                "Stop it, or set TOOLHUB_HOME to another folder."
+            ) from None
+        yield
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=4096)
+    except (OSError, OverflowError) as error:
+        cause = str(getattr(error, "strerror", error)).split(" (while")[0]
+        raise CommandError(
+            f"Cannot listen on {host}:{port}: {cause}. Choose another with --host or --port."
+        ) from None
+
+
+def _local_address(listener: socket.socket, host: str) -> str:
+    """The address of this server from this machine, which it must therefore answer to."""
+    name = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    name = f"[{name}]" if ":" in name else name
+    settings.ALLOWED_HOSTS.append(name)
+    return f"http://{name}:{listener.getsockname()[1]}"
+
+
+def _allow_many_connections() -> None:
+    """Each waiting agent holds a socket, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 16384 if hard == resource.RLIM_INFINITY else min(hard, 16384)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -1,0 +1,49 @@
+import time
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import CommandError, CommandParser
+from django.db import connection
+
+from toolhub import celery, command
+from toolhub.calls import catalogue, hints
+from toolhub.calls.installation import namespace
+from toolhub.server import startup
+from toolhub.server.redis_bus import Publisher
+from toolhub.server.supervisor import Supervisor
+
+
+class Command(command.Command):
+    help = "Run tools on a Celery worker that takes calls from Redis."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        startup.add_arguments(parser)
+
+    def run(self, tools: list[str], concurrency: int, **_: Any) -> None:
+        if not settings.REDIS_URL:
+            raise CommandError(
+                "A separate worker needs TOOLHUB_REDIS_URL. "
+                "Without it, `toolhub serve` runs the tools itself."
+            )
+        specs = startup.load_tools(tools)
+        if not specs:
+            raise CommandError("A worker needs the server's tools: give --tools or TOOLHUB_TOOLS.")
+        signals = startup.StopSignals()
+        publisher = Publisher(celery.build(namespace()), namespace())
+        hints.connect(publisher)
+        connection.close()
+        supervisor = Supervisor(specs, concurrency, publisher)
+        try:
+            self._work(supervisor, signals, concurrency)
+        finally:
+            supervisor.stop(signals.in_a_hurry)
+            publisher.flush()
+
+    def _work(self, supervisor: Supervisor, signals: startup.StopSignals, concurrency: int) -> None:
+        is_announced = False
+        while not signals.received.is_set():
+            if supervisor.ready.is_set() and not is_announced:
+                names = ", ".join(catalogue.held())
+                self.say(f"The worker is ready to run {concurrency} calls at once of: {names}.")
+                is_announced = True
+            time.sleep(0.05)

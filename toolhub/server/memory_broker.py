@@ -1,0 +1,23 @@
+"""The embedded broker: kombu's in-memory transport, delivering as soon as it is published to.
+
+Declaring it asynchronous gives it the event loop and pool that Celery uses with Redis, in place
+of a polling loop. Only the worker's own event loop may publish.
+"""
+
+from typing import Any
+
+from kombu.transport import memory
+
+
+class Channel(memory.Channel):
+    def _put(self, queue: str, message: Any, **_: Any) -> None:
+        Transport.consuming._deliver(message, queue)
+
+
+class Transport(memory.Transport):
+    Channel = Channel
+    implements = memory.Transport.implements.extend(asynchronous=True)
+    consuming: "Transport"
+
+    def register_with_event_loop(self, connection: Any, loop: Any) -> None:
+        Transport.consuming = self

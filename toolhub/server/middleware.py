@@ -1,0 +1,46 @@
+"""What applies to every request."""
+
+import logging
+from collections.abc import Callable
+
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse
+from django.utils.deprecation import MiddlewareMixin
+
+from toolhub.server.errors import failure
+
+logger = logging.getLogger(__name__)
+
+View = Callable[[HttpRequest], HttpResponse]
+
+CONTENT_SECURITY_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+
+def guard(get_response: View) -> View:
+    """Check the host, ignore a trailing slash in the API, and set the headers of every reply."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if request.path not in ("/healthz", "/readyz"):  # Probes come by the machine's address.
+            request.get_host()
+        if request.path.startswith("/api/"):
+            request.path_info = request.path_info.removesuffix("/")
+        response = get_response(request)
+        response.headers.setdefault("Content-Security-Policy", CONTENT_SECURITY_POLICY)
+        response.headers.setdefault("Cache-Control", "no-store")
+        return response
+
+    return middleware
+
+
+class DatabaseOutage(MiddlewareMixin):
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if not isinstance(error, OperationalError | InterfaceError):
+            return None
+        logger.error("The database is unavailable: %s", error)
+        detail = "The database is unavailable. Try again shortly."
+        response = failure(request, 503, "unavailable", "Unavailable", detail)
+        response["Retry-After"] = "2"
+        return response

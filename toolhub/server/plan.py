@@ -1,0 +1,17 @@
+"""What a supervisor tells the pool that it starts."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Plan:
+    worker_id: str
+    name: str
+    namespace: str
+    concurrency: int
+    specs: list[str]
+    queues: list[str]
+    orders_fd: int
+    """A stream to the pool's parent: one order in JSON a line. Its closing means stop."""
+    reports_fd: int
+    """Datagrams from the pool's processes: that they are ready and, when embedded, hints."""

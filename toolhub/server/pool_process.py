@@ -1,0 +1,78 @@
+"""One forked process of the pool: it imports the tools, and runs one call at a time."""
+
+import contextlib
+import json
+import logging
+import os
+import signal
+import socket
+from typing import Any
+from uuid import UUID
+
+from celery import Celery
+from django.conf import settings
+from django.db import InterfaceError, OperationalError, close_old_connections
+
+from toolhub.calls import catalogue, hints, runner
+from toolhub.calls.attempts import WorkerIdentity
+from toolhub.calls.interruption import CANCEL_SIGNAL
+from toolhub.server.plan import Plan
+from toolhub.server.redis_bus import Publisher
+from toolhub.tools import eventloop
+from toolhub.tools.loading import LoadError, load
+
+logger = logging.getLogger(__name__)
+
+
+class PoolProcess:
+    def __init__(self, app: Celery, plan: Plan) -> None:
+        self._app = app
+        self._plan = plan
+        self._worker = WorkerIdentity(UUID(plan.worker_id), plan.name)
+        self._reports = socket.socket(fileno=plan.reports_fd)
+        self._reports.settimeout(1)
+        self._reports.set_inheritable(False)
+        self._publisher: Publisher | None = None
+
+    def start(self, **_: Any) -> None:
+        """Called after the fork."""
+        os.setpgrp()
+        signal.signal(CANCEL_SIGNAL, signal.SIG_IGN)
+        eventloop.use_main_thread()
+        if settings.REDIS_URL:
+            self._publisher = Publisher(self._app, self._plan.namespace)
+        hints.connect(self._publisher or self._report)
+        try:
+            catalogue.hold(load(self._plan.specs))
+        except LoadError as error:
+            logger.error("%s", error)
+        else:
+            self._report(["ready"])
+
+    def run(self, message: Any) -> None:
+        try:
+            call_id = UUID(str(message))
+        except ValueError:
+            logger.warning("A message that names no call was ignored.")
+            return
+        # Celery would turn SIGTERM into an exception inside the tool, which reads as its failure.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        try:
+            close_old_connections()
+            if runner.run(call_id, self._worker):
+                return
+        except (OperationalError, InterfaceError) as error:
+            logger.warning("Call %s could not be claimed: %s", call_id, error)
+        except BaseException:
+            logger.exception("Call %s could not be run.", call_id)
+        self._retire()
+
+    def _report(self, message: Any) -> None:
+        with contextlib.suppress(OSError):
+            self._reports.send(json.dumps(message).encode())
+
+    def _retire(self) -> None:
+        """End this process and all that it started. Celery forks another."""
+        if self._publisher:
+            self._publisher.flush()
+        os.killpg(os.getpid(), signal.SIGKILL)

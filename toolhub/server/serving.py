@@ -1,0 +1,103 @@
+"""The HTTP server, with its sweep and, when embedded, its worker."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import Callable, Iterator
+
+import uvicorn
+import uvloop
+from django.conf import settings
+
+from toolhub import asgi, celery
+from toolhub.calls import hints, sweep
+from toolhub.calls.hints import Hint
+from toolhub.calls.installation import namespace
+from toolhub.server import redis_bus
+from toolhub.server.periodic import Periodic
+from toolhub.server.startup import StopSignals
+from toolhub.server.supervisor import Supervisor
+from toolhub.server.waiters import Waiters
+
+SWEEP_SECONDS = 0.5
+REREAD_SECONDS = 2
+
+
+class _Uvicorn(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # `StopSignals` has them: the worker must drain before the waiters are let go.
+
+
+class Server:
+    def __init__(self, listener: socket.socket, specs: list[str], concurrency: int) -> None:
+        self._listener = listener
+        self._signals = StopSignals()
+        self._loop = uvloop.new_event_loop()
+        self._waiters = Waiters(self._loop)
+        self._worker: Supervisor | None = None
+        if settings.REDIS_URL:
+            self._publisher = redis_bus.Publisher(celery.build(namespace()), namespace())
+            redis_bus.subscribe(namespace(), self._waiters.hear)
+            hints.connect(self._publisher)
+        else:
+            self._worker = Supervisor(specs, concurrency, self._carry_locally)
+            hints.connect(self._carry_locally)
+
+    def run(self, on_ready: Callable[[], object]) -> None:
+        """Serve until told to stop. `on_ready` runs on a thread once a call could be made."""
+        jobs = [
+            Periodic("sweep", SWEEP_SECONDS, sweep.sweep),
+            Periodic("catalogue", SWEEP_SECONDS, sweep.follow_tools),
+            Periodic("rereading", REREAD_SECONDS, self._waiters.reread),
+        ]
+        for job in jobs:
+            job.start()
+        try:
+            self._loop.run_until_complete(self._serve(on_ready))
+        finally:
+            for job in jobs:
+                job.stop()
+
+    def _carry_locally(self, hint: Hint) -> None:
+        if hint.kind != "run":
+            self._waiters.hear(hint)
+        elif self._worker:
+            self._worker.run(hint.id)
+
+    async def _serve(self, on_ready: Callable[[], object]) -> None:
+        server = _Uvicorn(_config(self._waiters))
+        serving = asyncio.create_task(server.serve([self._listener]))
+        announcing = None
+        try:
+            while not (self._signals.received.is_set() or serving.done()):
+                is_ready = server.started and (not self._worker or self._worker.ready.is_set())
+                if is_ready and not announcing:
+                    announcing = asyncio.create_task(asyncio.to_thread(on_ready))
+                if announcing and announcing.done():
+                    announcing.result()
+                await asyncio.sleep(0.05)
+        finally:
+            if self._worker:
+                await asyncio.to_thread(self._worker.stop, self._signals.in_a_hurry)
+            self._waiters.close()
+            server.should_exit = True
+            await serving
+            if not self._worker:
+                self._publisher.flush()
+
+
+def _config(waiters: Waiters) -> uvicorn.Config:
+    return uvicorn.Config(
+        asgi.build(waiters),
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=bool(settings.TRUSTED_PROXIES),
+        forwarded_allow_ips=settings.TRUSTED_PROXIES,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=5,
+    )

@@ -1,0 +1,105 @@
+"""A worker: the process that starts a Celery pool, restarts it, and keeps its calls' leases.
+
+`toolhub worker` is one. When embedded, `toolhub serve` holds one too.
+"""
+
+import contextlib
+import logging
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable
+
+from django.conf import settings
+from django.db import InterfaceError, OperationalError
+
+from toolhub.calls import catalogue
+from toolhub.calls.attempts import WorkerIdentity
+from toolhub.calls.hints import Hint
+from toolhub.calls.installation import namespace
+from toolhub.calls.keeper import Keeper
+from toolhub.server.periodic import Periodic
+from toolhub.server.plan import Plan
+from toolhub.server.pool_handle import PoolHandle
+
+logger = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.2
+RESTART_SECONDS = 1
+
+
+class Supervisor:
+    def __init__(self, specs: list[str], concurrency: int, hear: Callable[[Hint], object]) -> None:
+        self.ready = threading.Event()
+        """Set once a call could run here."""
+        self._specs = specs
+        self._hear = hear
+        identity = WorkerIdentity(uuid.uuid4(), f"{socket.gethostname()[:100]}:{os.getpid()}")
+        self._keeper = Keeper(identity, concurrency)
+        self._ticking = Periodic(
+            "keeper", min(TICK_SECONDS, settings.LEASE_SECONDS / 8), self._tick
+        )
+        self._draining = False
+        self._queues = _queues()
+        self._pool = PoolHandle(self._plan, hear)
+        self._ticking.start()
+
+    def run(self, call_id: str) -> None:
+        """Hand a call to the pool's in-memory broker."""
+        self._pool.order("run", call_id)
+
+    def stop(self, in_a_hurry: Callable[[], bool]) -> None:
+        """Let running calls finish, for a while. Those that do not become `unknown`."""
+        self._draining = True
+        self._pool.drain()
+        deadline = time.monotonic() + (settings.DRAIN_SECONDS if self.ready.is_set() else 0)
+        while self._pool.process.poll() is None and time.monotonic() < deadline:
+            if in_a_hurry():
+                break
+            time.sleep(0.02)
+        self._ticking.stop()
+        self._pool.kill()
+        with contextlib.suppress(OperationalError, InterfaceError):
+            self._keeper.tend(self._pool.process.pid)
+            self._keeper.withdraw()
+
+    def _plan(self, orders_fd: int, reports_fd: int) -> Plan:
+        worker = self._keeper.worker
+        return Plan(
+            worker_id=str(worker.id),
+            name=worker.name,
+            namespace=namespace(),
+            concurrency=self._keeper.concurrency,
+            specs=self._specs,
+            queues=self._queues,
+            orders_fd=orders_fd,
+            reports_fd=reports_fd,
+        )
+
+    def _tick(self) -> None:
+        has_died = self._pool.process.poll() is not None and not self._draining
+        if has_died and time.monotonic() - self._pool.started_at > RESTART_SECONDS:
+            logger.error("The pool ended (%s); starting another.", self._pool.process.returncode)
+            self._pool.kill()
+            self._pool = PoolHandle(self._plan, self._hear)
+        if (queues := _queues()) != self._queues:
+            self._queues = queues
+            self._pool.order("queues", queues)
+        try:
+            self._keeper.tend(self._pool.process.pid)
+            if self._pool.ready.is_set() and not (has_died or self._draining):
+                self._keeper.announce()
+                self.ready.set()
+            else:
+                self._keeper.withdraw()
+        except (OperationalError, InterfaceError):
+            self._keeper.forget_grace()
+            raise
+
+
+def _queues() -> list[str]:
+    """On Redis each behaviour of a tool has a queue, which only workers that hold it read."""
+    tools = catalogue.held().values() if settings.REDIS_URL else []
+    return sorted(tool.definition.behaviour for tool in tools)

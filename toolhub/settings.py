@@ -1,0 +1,163 @@
+"""Django's settings, all drawn from `TOOLHUB_*` variables. docs/configuration.md lists them."""
+
+from datetime import timedelta
+from pathlib import Path
+
+from toolhub import __version__, environment
+
+HOME = environment.home()
+TOOLS = environment.names("TOOLHUB_TOOLS")
+REDIS_URL = (
+    environment.text("TOOLHUB_REDIS_URL")
+    if environment.url("TOOLHUB_REDIS_URL", "redis", "rediss")
+    else ""
+)
+TRUSTED_PROXIES = environment.names("TOOLHUB_TRUSTED_PROXIES")
+
+CONCURRENCY = environment.count("TOOLHUB_CONCURRENCY", 8)
+THREADS = environment.count("TOOLHUB_THREADS", 12)
+LEASE_SECONDS = environment.number("TOOLHUB_LEASE_SECONDS", 30)
+EXPIRY_SECONDS = environment.number("TOOLHUB_EXPIRY_SECONDS", 24 * 3600)
+DRAIN_SECONDS = environment.number("TOOLHUB_DRAIN_SECONDS", 20)
+
+MAX_REQUEST_BYTES = environment.count("TOOLHUB_MAX_REQUEST_BYTES", 1024**2)
+MAX_RESULT_BYTES = environment.count("TOOLHUB_MAX_RESULT_BYTES", 5 * 1024**2)
+MAX_NESTING = environment.count("TOOLHUB_MAX_NESTING", 64)
+MAX_PENDING_CALLS = environment.count("TOOLHUB_MAX_PENDING_CALLS", 1000)
+
+DEBUG = False
+SECRET_KEY = environment.secret_key(HOME)
+DATABASES = {"default": environment.database(HOME)}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+ROOT_URLCONF = "toolhub.urls"
+APPEND_SLASH = False
+DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_REQUEST_BYTES
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+_public = environment.public_url()
+PUBLIC_URL = f"{_public.scheme}://{_public.netloc}" if _public else ""
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+if _public and _public.hostname:
+    ALLOWED_HOSTS.append(f"[{_public.hostname}]" if ":" in _public.hostname else _public.hostname)
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 if SESSION_COOKIE_SECURE else 0
+SESSION_COOKIE_NAME = "toolhub_session"
+SESSION_COOKIE_AGE = 7 * 24 * 3600
+CSRF_COOKIE_NAME = "toolhub_csrf"
+CSRF_COOKIE_HTTPONLY = True
+CSRF_FAILURE_VIEW = "toolhub.server.errors.stale_form"
+
+INSTALLED_APPS = [
+    "toolhub.server",
+    "approvals",
+    "agents",
+    "toolhub.calls",
+    "toolhub.audit",
+    "django.contrib.admin.apps.SimpleAdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "axes",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "toolhub.server.middleware.guard",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
+    "toolhub.server.middleware.DatabaseOutage",
+]
+
+# A wheel carries the templates inside the package; a checkout has them beside it.
+_package = Path(__file__).resolve().parent
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [
+            next(filter(Path.is_dir, [_package / "templates"]), _package.parent / "templates")
+        ],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+
+AUTH_USER_MODEL = "agents.Person"
+AUTHENTICATION_BACKENDS = [
+    "axes.backends.AxesStandaloneBackend",
+    "django.contrib.auth.backends.ModelBackend",
+]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = "/login"
+LOGIN_REDIRECT_URL = "/"
+LOGOUT_REDIRECT_URL = "/login"
+
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_USERNAME_FORM_FIELD = "username"
+AXES_USERNAME_CALLABLE = "agents.lockout.lockout_name"
+AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_DISABLE_ACCESS_LOG = True
+AXES_ENABLE_ADMIN = False
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["agents.api.authentication.BearerKey"],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "agents.api.negotiation.AlwaysJSON",
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "agents.api.problems.handle_exception",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Toolhub",
+    "DESCRIPTION": "Agents submit tool calls; people decide; workers run what was allowed.",
+    "VERSION": __version__,
+    "OAS_VERSION": "3.1.0",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SERVE_AUTHENTICATION": [],
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "POSTPROCESSING_HOOKS": [],
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "filters": {
+        # Django logs every 5xx as an error, even a probe's "not ready yet".
+        "crashes": {"()": "django.utils.log.CallbackFilter", "callback": lambda one: one.exc_info}
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "toolhub": {"level": "INFO"},
+        "django": {"level": "ERROR", "handlers": []},
+        "django.request": {"filters": ["crashes"]},
+        "axes": {"level": "ERROR"},
+    },
+}

@@ -1,0 +1,26 @@
+from django.urls import include, path
+from django.views.generic import RedirectView, TemplateView
+from drf_spectacular.views import SpectacularJSONAPIView
+
+from agents import admin
+from approvals.api import DecisionsView
+from toolhub.server import errors, health
+
+urlpatterns = [
+    path("api/v1/", include("agents.api.urls")),
+    path("api/v1/calls/<str:id>/decisions", DecisionsView.as_view()),
+    path("api/schema", SpectacularJSONAPIView.as_view()),
+    path("api/docs", TemplateView.as_view(template_name="api_docs.html")),
+    path("healthz", health.alive),
+    path("readyz", health.ready),
+    # One way to sign in, so one lock-out.
+    path("admin/login/", errors.admin_sign_in),
+    path("admin", RedirectView.as_view(url="/admin/")),
+    path("admin/", admin.site.urls),
+    path("", include("approvals.urls")),
+]
+
+handler400 = "toolhub.server.errors.bad_request"
+handler403 = "toolhub.server.errors.forbidden"
+handler404 = "toolhub.server.errors.not_found"
+handler500 = "toolhub.server.errors.server_error"
