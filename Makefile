@@ -1,0 +1,57 @@
+PYTHON ?= python3
+PORT ?= 8000
+JOBS ?= 2
+BIN := .venv/bin
+UV ?= $(BIN)/uv
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+# Toolhub and its tests start many processes, and each would compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: help demo test lint lock bench
+
+help:
+	@echo "make demo    Start Toolhub with a demo shop. PORT=8000; its state is in .demo/."
+	@echo "make test    Run the tests. ARGS=... goes to pytest; JOBS=0 runs them in one process."
+	@echo "make lint    Check style, types, imports and migrations."
+	@echo "make lock    Bring requirements.lock into line with pyproject.toml."
+	@echo "make bench   Measure start-up, memory and latency."
+
+# The demo ignores the settings of any real installation.
+demo: .venv/runtime.stamp
+	@TOOLHUB_HOME=.demo TOOLHUB_DATABASE_URL= TOOLHUB_REDIS_URL= TOOLHUB_SECRET_KEY= \
+		TOOLHUB_TOOLS= exec $(BIN)/toolhub serve --demo --port $(PORT)
+
+test: .venv/dev.stamp
+	$(BIN)/pytest -n $(JOBS) --dist loadfile $(ARGS)
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/django-admin makemigrations --check --dry-run --settings tests.settings --pythonpath .
+
+lock: | $(BIN)/pip
+	@command -v $(UV) >/dev/null || $(INSTALL) uv
+	$(UV) pip compile pyproject.toml --quiet --universal --all-extras --python-version 3.11 \
+		--no-annotate --custom-compile-command "make lock" --output-file requirements.lock $(ARGS)
+
+bench: .venv/dev.stamp
+	$(BIN)/python -m benchmarks.embedded $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "Toolhub needs Python 3.11 or newer, but $(PYTHON) is: $$($(PYTHON) --version 2>&1)."; \
+		echo "Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.12"; exit 1; } >&2
+	$(PYTHON) -m venv .venv
+
+.venv/runtime.stamp: pyproject.toml requirements.lock | $(BIN)/pip
+	@echo "Installing Toolhub into .venv ..." >&2
+	@$(INSTALL) --constraint requirements.lock --editable .
+	@touch $@
+
+.venv/dev.stamp: pyproject.toml requirements.lock | $(BIN)/pip
+	@echo "Installing Toolhub and its development tools into .venv ..." >&2
+	@$(INSTALL) --constraint requirements.lock --editable '.[dev]'
+	@touch $@ .venv/runtime.stamp
