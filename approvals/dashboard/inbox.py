@@ -1,0 +1,120 @@
+"""The queue beside one call, and what a person can do to that call."""
+
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods, require_safe
+
+from agents.access import cancel_call, find_call
+from agents.models import Agent, Person
+from approvals import deciding
+from approvals.dashboard.access import call_or_404, signed_in
+from approvals.dashboard.listing import Queue
+from approvals.dashboard.marks import escaped_json, json_text
+from approvals.dashboard.story import Story
+from toolhub.calls.models import Call, Decision, Kind
+from toolhub.calls.refusals import NotFound, Refusal
+
+LONGEST_COMMENT = 4000
+
+
+class DecisionForm(forms.Form):
+    decision = forms.ChoiceField(
+        choices=[(Decision.APPROVE, "Approve"), (Decision.REJECT, "Reject")],
+        error_messages=dict.fromkeys(["required", "invalid_choice"], "Choose Approve or Reject."),
+    )
+    digest = forms.CharField(error_messages={"required": "The form is incomplete. Try again."})
+    comment = forms.CharField(required=False, max_length=LONGEST_COMMENT)
+
+    def clean_comment(self) -> str:
+        comment: str = self.cleaned_data["comment"].replace("\r\n", "\n")
+        if not comment and self.cleaned_data.get("decision") == Decision.REJECT:
+            raise forms.ValidationError("Give a reason for rejecting. The agent is told it.")
+        return comment
+
+
+@require_safe
+@signed_in
+def queue(request: HttpRequest, person: Person) -> HttpResponse:
+    waiting = Queue(person)
+    context = {
+        "queue": waiting,
+        "story": Story(waiting.calls[0], person) if waiting.calls else None,
+        "decided": _just_decided(request, person),
+        "has_agents": Agent.objects.exists,
+        "is_list": True,
+    }
+    return render(request, "dashboard/inbox.html", context)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+@signed_in
+def call_page(request: HttpRequest, person: Person, call_id: UUID) -> HttpResponse:
+    call = call_or_404(person, call_id)
+    if request.method != "POST":
+        return _show(request, person, call, decided=_just_decided(request, person))
+    try:
+        _decide(request, person, call)
+    except Refusal as refusal:
+        return _refuse(request, person, call_id, refusal)
+    following = Queue(person).after(call_id)
+    return redirect(f"{following.get_absolute_url() if following else '/'}?decided={call_id}")
+
+
+@signed_in
+def cancel(request: HttpRequest, person: Person, call_id: UUID) -> HttpResponse:
+    # Signing in again after a POST leads here with a GET, which only shows the call.
+    if request.method == "POST":
+        try:
+            cancel_call(person, call_id)
+        except Refusal as refusal:
+            return _refuse(request, person, call_id, refusal)
+    return redirect("call", call_id)
+
+
+@require_safe
+@signed_in
+def whole_result(request: HttpRequest, person: Person, call_id: UUID) -> HttpResponse:
+    payload = call_or_404(person, call_id).payload(Kind.RESULT)
+    if payload is None:
+        raise Http404
+    text = escaped_json(json_text(payload.value))
+    return HttpResponse(text, content_type="text/plain; charset=utf-8")
+
+
+def _decide(request: HttpRequest, person: Person, call: Call) -> None:
+    deciding.as_reviewer(person)
+    form = DecisionForm(request.POST)
+    if not form.is_valid():
+        raise Refusal(" ".join(str(error) for errors in form.errors.values() for error in errors))
+    deciding.decide(call.id, by=person, **form.cleaned_data)
+
+
+def _refuse(request: HttpRequest, person: Person, call_id: UUID, refusal: Refusal) -> HttpResponse:
+    call = call_or_404(person, call_id)
+    response = _show(
+        request,
+        person,
+        call,
+        refusal=str(refusal),
+        has_changed=request.POST.get("digest", call.digest) != call.digest,
+        comment=request.POST.get("comment", ""),
+    )
+    response.status_code = refusal.status
+    return response
+
+
+def _show(request: HttpRequest, person: Person, call: Call, **more: Any) -> HttpResponse:
+    context = {"queue": Queue(person), "story": Story(call, person), **more}
+    return render(request, "dashboard/inbox.html", context)
+
+
+def _just_decided(request: HttpRequest, person: Person) -> Decision | None:
+    try:
+        call = find_call(person, request.GET.get("decided", ""))
+    except NotFound:
+        return None
+    return next((vote for vote in reversed(call.votes) if vote.reviewer == person), None)

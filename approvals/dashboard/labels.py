@@ -1,0 +1,52 @@
+"""Finding the part of a JSON Schema that describes a value, for its title and description."""
+
+from typing import Any
+
+Schema = dict[str, Any]
+
+_MOST_STEPS = 6
+
+
+def describing(value: Any, schema: Any, root: Schema, steps: int = _MOST_STEPS) -> Schema:
+    """`schema` with references followed, and a union narrowed if just one branch fits the value."""
+    if not isinstance(schema, dict) or not steps:
+        return {}
+    parts = [_target(schema.get("$ref"), root), *schema.get("allOf", [])]
+    found = [describing(value, part, root, steps - 1) for part in parts]
+    union = schema.get("anyOf") or schema.get("oneOf") or []
+    branches = (describing(value, branch, root, steps - 1) for branch in union)
+    fitting = [branch for branch in branches if _fits(value, branch)]
+    merged: Schema = {}
+    for part in (*found, *(fitting if len(fitting) == 1 else [])):
+        merged |= {key: item for key, item in part.items() if key != "title"}
+    return merged | schema
+
+
+def of_item(schema: Schema, index: int) -> Any:
+    leading = schema.get("prefixItems", [])
+    return leading[index] if index < len(leading) else schema.get("items")
+
+
+def _target(reference: Any, root: Schema) -> Any:
+    if not isinstance(reference, str) or not reference.startswith("#"):
+        return None
+    target: Any = root
+    for step in reference.split("/")[1:]:
+        name = step.replace("~1", "/").replace("~0", "~")
+        target = target.get(name) if isinstance(target, dict) else None
+    return target
+
+
+def _fits(value: Any, branch: Schema) -> bool:
+    if isinstance(value, list):
+        return branch.get("type") == "array"
+    if not isinstance(value, dict):
+        return isinstance(value, str) and branch.get("type") == "string"
+    properties = branch.get("properties", {})
+    tags = {k: v["const"] for k, v in properties.items() if isinstance(v, dict) and "const" in v}
+    return (
+        branch.get("type") == "object"
+        and set(branch.get("required", [])) <= value.keys()
+        and (not properties or value.keys() <= properties.keys())
+        and all(value.get(key, tag) == tag for key, tag in tags.items())
+    )

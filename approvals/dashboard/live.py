@@ -1,0 +1,65 @@
+"""The fragments that pages poll for.
+
+Each request says what its page shows (`seen`) and is answered at once: 204 if that still holds.
+Nothing depends on an earlier reply having arrived, so a dropped one does no harm.
+"""
+
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from agents.models import Person
+from approvals.dashboard.access import call_or_404, signed_in
+from approvals.dashboard.listing import Queue
+from approvals.dashboard.story import Story
+
+
+@require_safe
+@signed_in
+def count(request: HttpRequest, person: Person) -> HttpResponse:
+    total = Queue(person).total
+    if request.GET.get("seen") == str(total):
+        return HttpResponse(status=204)
+    return render(request, "dashboard/count.html", {"total": total, "polls": True})
+
+
+@require_safe
+@signed_in
+def queue(request: HttpRequest, person: Person) -> HttpResponse:
+    waiting = Queue(person)
+    if request.GET.get("seen") == waiting.version:
+        return HttpResponse(status=204)
+    # An empty pane takes the first call to arrive. One that shows a call is never replaced.
+    current = request.GET.get("current", "")
+    story = Story(waiting.calls[0], person) if waiting.calls and not current else None
+    context = {"queue": waiting, "story": story, "current": story.call.id if story else current}
+    return render(request, "dashboard/live_queue.html", context)
+
+
+@require_safe
+@signed_in
+def call(request: HttpRequest, person: Person, call_id: UUID) -> HttpResponse:
+    story = Story(call_or_404(person, call_id), person)
+    if request.GET.get("seen") == story.version:
+        return HttpResponse(status=204)
+    digest, had_buttons = request.GET.get("digest", ""), "buttons" in request.GET
+    has_changed = digest != story.call.digest
+    context = {
+        "story": story,
+        "digest": digest,
+        "has_changed": has_changed,
+        "had_buttons": had_buttons,
+        "has_buttons": had_buttons and story.may_decide and not has_changed,
+    }
+    return render(request, "dashboard/live_call.html", context)
+
+
+@require_safe
+@signed_in
+def status(request: HttpRequest, person: Person, call_id: UUID) -> HttpResponse:
+    found = call_or_404(person, call_id)
+    if request.GET.get("seen") == found.status:
+        return HttpResponse(status=204)
+    return render(request, "dashboard/live_status.html", {"call": found})
