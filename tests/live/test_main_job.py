@@ -1,3 +1,12 @@
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
+
+import pytest
+
+
 def test_a_call_runs_once_after_approval_and_not_before(stack):
     call = stack.submit("change", {"label": "approved"})
     assert stack.submit("look", {"label": "later"}, wait=60)["status"] == "succeeded"
@@ -8,3 +17,78 @@ def test_a_call_runs_once_after_approval_and_not_before(stack):
     assert (done["status"], done["result"]) == ("succeeded", "noted approved")
     assert stack.ledger("approved") == 1
     assert "intact" in stack.cli("audit", "verify").stdout
+
+
+def test_twenty_racing_submissions_with_one_key_are_one_call_and_one_run(stack):
+    def submit(_):
+        body = {"tool": "look", "arguments": {"label": "raced"}}
+        return agent.post("/calls?wait=60", json=body, headers={"Idempotency-Key": "one"})
+
+    agent = stack.api("agent")
+    replies = race(submit, range(20))
+
+    assert sorted(reply.status_code for reply in replies) == [200] * 19 + [201]
+    assert len({reply.json()["id"] for reply in replies}) == 1
+    assert {reply.json()["result"] for reply in replies} == {"saw raced"}
+    assert stack.ledger("raced") == 1
+
+
+@pytest.mark.parametrize("label", ["first", "second", "third"])
+def test_of_racing_decisions_one_wins(stack, label):
+    def decide(decision):
+        body = {"decision": decision, "digest": call["digest"], "comment": "Because."}
+        return reviewer.post(f"/calls/{call['id']}/decisions", json=body).status_code
+
+    call, reviewer = stack.submit("change", {"label": label}), stack.api("reviewer")
+    decisions = ["approve", "reject"] * 4
+    statuses = race(decide, decisions)
+
+    assert sorted(statuses) == [200] + [409] * 7
+    outcome = {"approve": ("succeeded", 1), "reject": ("rejected", 0)}
+    winner = decisions[statuses.index(200)]
+    assert (stack.finished(call)["status"], stack.ledger(label)) == outcome[winner]
+
+
+def race(act, entrants):
+    start = threading.Barrier(len(entrants))
+    with ThreadPoolExecutor(len(entrants)) as threads:
+        return list(threads.map(lambda one: (start.wait(), act(one))[1], entrants))
+
+
+def test_hundreds_of_waiters_hold_few_threads_and_connections(stack):
+    call = stack.submit("change", {"label": "awaited"})
+    with ExitStack() as opened:
+        waiters = [opened.enter_context(closing(connect(stack))) for _ in range(300)]
+        for waiter in waiters:
+            headers = {"Authorization": f"Bearer {stack.keys['agent']}"}
+            waiter.request("GET", f"/api/v1/calls/{call['id']}?wait=60", headers=headers)
+
+        assert stack.submit("look", {"label": "meanwhile"}, wait=60)["status"] == "succeeded"
+        assert stack.server.num_threads() < 40
+        if stack.postgres:
+            here = "SELECT pid FROM pg_stat_activity WHERE datname = current_database()"
+            assert len(stack.sql(here)) < 40
+        stack.decide(call)
+
+        assert {json.load(one.getresponse())["result"] for one in waiters} == {"noted awaited"}
+
+
+def connect(stack):
+    return HTTPConnection("127.0.0.1", stack.port, timeout=60)
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_an_oversized_body_is_refused_by_naming_the_limit(stack, chunked):
+    chunks = [b" " * 65_536] * 40
+
+    reply = stack.api("agent").post("/calls", content=iter(chunks) if chunked else b"".join(chunks))
+
+    assert reply.status_code == 413
+    assert "TOOLHUB_MAX_REQUEST_BYTES" in reply.json()["detail"]
+
+
+def test_a_declared_oversized_body_is_refused_before_it_is_sent(stack):
+    with closing(connect(stack)) as connection:
+        connection.request("POST", "/api/v1/calls", headers={"Content-Length": str(10**10)})
+
+        assert connection.getresponse().status == 413

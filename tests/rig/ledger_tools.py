@@ -1,6 +1,7 @@
 """Tools whose every run leaves a line in a file outside the database."""
 
 import os
+import time
 from pathlib import Path
 
 from toolhub import define_tool
@@ -9,6 +10,17 @@ from toolhub import define_tool
 def note(label):
     with Path(os.environ["SCRATCH"], "ledger").open("a") as ledger:
         ledger.write(f"{label}\n")
+
+
+def is_released(label):
+    return Path(os.environ["SCRATCH"], f"{label}.released").exists()
+
+
+def hold(label):
+    """Note a label, then wait until the test releases it."""
+    note(label)
+    while not is_released(label):
+        time.sleep(0.02)
 
 
 @define_tool

@@ -1,16 +1,20 @@
 """One installation of Toolhub, run as its users run it: through the command and over HTTP."""
 
+import atexit
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import uuid
 from pathlib import Path
 
 import httpx
 import psutil
+import psycopg
 
 from tests.rig.services import free_port
 from tests.rig.waiting import until
@@ -32,6 +36,11 @@ print(json.dumps(keys))
 """
 PEOPLE = {"reviewer": (["reviewer"], []), "admin": (["admin"], [])}
 
+# Without bytecode caches each of the many processes would compile every module again.
+_NOT_INHERITED = ("TOOLHUB_", "DJANGO_", "PYTHONDONTWRITEBYTECODE")
+_SECRET_KEY = uuid.uuid4().hex * 2
+_installed = {}
+
 
 class Stack:
     """Embedded, or in production mode when given a `postgres` and a `redis`.
@@ -47,8 +56,9 @@ class Stack:
         self.url = f"http://127.0.0.1:{self.port}"
         self.server, self.workers = None, []
         self._people, self._started, self._clients, self.keys = people, [], {}, {}
+        self._seen = set()
         self.env = {
-            **{k: v for k, v in os.environ.items() if not k.startswith(("TOOLHUB_", "DJANGO_"))},
+            **{k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)},
             "SCRATCH": str(folder),
             "TOOLHUB_HOME": str(self.folder / "home"),
             "TOOLHUB_TOOLS": str(tools),
@@ -56,12 +66,12 @@ class Stack:
         }
         if postgres:
             self.env["TOOLHUB_DATABASE_URL"] = postgres.new_database()
-            self.env["TOOLHUB_SECRET_KEY"] = uuid.uuid4().hex * 2
+            self.env["TOOLHUB_SECRET_KEY"] = _SECRET_KEY
             self.env["TOOLHUB_REDIS_URL"] = redis.url
 
     def __enter__(self):
         try:
-            self.install()
+            self._install_or_copy()
             self.start()
         except BaseException:
             self.close()
@@ -76,6 +86,33 @@ class Stack:
             self.cli("migrate")
         script = _ACCOUNTS % (["agent"], self._people, PASSWORD)
         self.keys = json.loads(self.cli("shell", "--no-imports", "-c", script).stdout)
+
+    def _install_or_copy(self):
+        """Migrating and hashing passwords are slow, so like installations copy the first."""
+        kind = self.postgres, repr([self.command, self._people]), self.env.get("TOOLHUB_SECRET_KEY")
+        home = self.env["TOOLHUB_HOME"]
+        if kind not in _installed:
+            self.install()
+            if self.postgres:
+                original = self.postgres.new_database(self.env["TOOLHUB_DATABASE_URL"])
+            else:
+                original = shutil.copytree(home, tempfile.mkdtemp(), dirs_exist_ok=True)
+                atexit.register(shutil.rmtree, original)
+            _installed[kind] = original, dict(self.keys)
+            return
+        original, keys = _installed[kind]
+        self.keys = dict(keys)
+        if self.postgres:
+            self.env["TOOLHUB_DATABASE_URL"] = self.postgres.new_database(original)
+            self.sql("UPDATE calls_installation SET name = gen_random_uuid()")
+        else:
+            shutil.copytree(original, home, dirs_exist_ok=True)
+
+    def sql(self, statement):
+        """Run a statement on this installation's PostgreSQL, and give any rows."""
+        with psycopg.connect(self.env["TOOLHUB_DATABASE_URL"]) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
 
     def cli(self, *arguments, check=True, input=None):
         done = subprocess.run(
@@ -112,7 +149,14 @@ class Stack:
     def processes(self):
         """Everything that is running now: servers, workers, pools and what tools started."""
         alive = [process for process in self._started if process.poll() is None]
-        return [*alive, *(child for one in alive for child in one.children(recursive=True))]
+        # Remembered, so that a process is still found after its parent has gone.
+        self._seen.update(alive, *(one.children(recursive=True) for one in alive))
+        return list(filter(is_running, self._seen))
+
+    @property
+    def supervisor(self):
+        """The process that runs the pool: the server when embedded, else the worker."""
+        return self.workers[0] if self.redis else self.server
 
     def stop(self, how=signal.SIGTERM):
         alive = [process for process in self._started if process.poll() is None]
@@ -161,6 +205,9 @@ class Stack:
     def get(self, call, *, wait=0):
         return _ok(self.api("admin").get(f"/calls/{call['id']}", params={"wait": wait}))
 
+    def cancel(self, call, *, wait=0):
+        return _ok(self.api("agent").post(f"/calls/{call['id']}/cancel", params={"wait": wait}))
+
     def finished(self, call):
         return self.get(call, wait=60)
 
@@ -171,6 +218,20 @@ class Stack:
         """How many times a test tool has noted this label in the ledger."""
         path = self.folder / "ledger"
         return path.read_text().splitlines().count(label) if path.exists() else 0
+
+    def noted(self, label):
+        return until(lambda: self.ledger(label))
+
+    def release(self, label):
+        """Let a test tool that is held at this label go on."""
+        (self.folder / f"{label}.released").touch()
+
+
+def is_running(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _ok(response):

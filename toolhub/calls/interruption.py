@@ -24,6 +24,7 @@ class Interruption:
         self.ending: Status | None = None
         """`timed_out` or `cancelled`, once the tool has been told to stop."""
         self._armed = False
+        self._is_heeded = False
 
     @contextmanager
     def after(self, seconds: float) -> Iterator[None]:
@@ -43,8 +44,8 @@ class Interruption:
             self._give_notice(Status.CANCELLED)
 
     def _on_alarm(self, _signal: int, _frame: FrameType | None) -> None:
-        if not self._armed:
-            return
+        if not self._armed or self._is_heeded or self.cancellation.noticed:
+            return  # A tool that is already stopping is left to clean up.
         if self.ending or not self._give_notice(Status.TIMED_OUT):
             self._armed = False
             signal.setitimer(signal.ITIMER_REAL, 0)
@@ -57,6 +58,11 @@ class Interruption:
         signal.setitimer(signal.ITIMER_REAL, NOTICE_SECONDS)
         eventloop.cancel_awaited()
         try:
-            return asyncio.get_running_loop().is_running()
+            # This runs after the task's cancellation, unless the tool is blocking the loop.
+            asyncio.get_running_loop().call_soon_threadsafe(self._heed)
         except RuntimeError:
             return False
+        return True
+
+    def _heed(self) -> None:
+        self._is_heeded = True

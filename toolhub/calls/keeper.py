@@ -88,14 +88,14 @@ class Keeper:
                 return
             if not _is_alive(call.pid, session):
                 if not psutil.pid_exists(call.pid) or _session_of(call.pid) == session:
-                    _kill_group(call.pid)
+                    kill_group(call.pid)
                 attempts.give_up(call, "its process died", actor=self.worker.actor)
                 return
             # The grace runs from now, not from the deadline: after a pause or an outage, the
             # process may be about to record a result.
             since = self._told_to_stop.setdefault((call.id, call.attempt), timezone.now())
             if timezone.now() - since > GRACE:
-                _kill_group(call.pid)
+                kill_group(call.pid)
                 ending = Status.CANCELLED if _is_cancelled(call) else Status.TIMED_OUT
                 transition(call, to=ending, actor=self.worker.actor, data={"cause": "killed"})
             elif _is_cancelled(call):
@@ -132,6 +132,11 @@ def _is_alive(pid: int | None, session: int) -> bool:
         return False
 
 
-def _kill_group(pid: int) -> None:
+def kill_group(pid: int) -> None:
+    """Kill a pool process and all that it started, even what has left its process group."""
+    with contextlib.suppress(psutil.Error):
+        for descendant in psutil.Process(pid).children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                descendant.kill()
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL)

@@ -29,6 +29,7 @@ class PoolHandle:
 
     def __init__(self, plan: Callable[[int, int], Plan], hear: Callable[[Hint], object]) -> None:
         self.ready = threading.Event()
+        self.is_broken = False
         self.started_at = time.monotonic()
         self._orders: queue.SimpleQueue[Any] = queue.SimpleQueue()
         orders, their_orders = socket.socketpair()
@@ -74,5 +75,7 @@ class PoolHandle:
                     message = json.loads(reports.recv(4096))
                     if message == ["ready"]:
                         self.ready.set()
+                    elif message == ["broken"]:
+                        self.is_broken = True
                     else:
                         hear(Hint(*message))

@@ -16,6 +16,7 @@ from django.db import InterfaceError, OperationalError, close_old_connections
 from toolhub.calls import catalogue, hints, runner
 from toolhub.calls.attempts import WorkerIdentity
 from toolhub.calls.interruption import CANCEL_SIGNAL
+from toolhub.calls.keeper import kill_group
 from toolhub.server.plan import Plan
 from toolhub.server.redis_bus import Publisher
 from toolhub.tools import eventloop
@@ -46,6 +47,7 @@ class PoolProcess:
             catalogue.hold(load(self._plan.specs))
         except LoadError as error:
             logger.error("%s", error)
+            self._report(["broken"])
         else:
             self._report(["ready"])
 
@@ -75,4 +77,4 @@ class PoolProcess:
         """End this process and all that it started. Celery forks another."""
         if self._publisher:
             self._publisher.flush()
-        os.killpg(os.getpid(), signal.SIGKILL)
+        kill_group(os.getpid())

@@ -71,6 +71,8 @@ class Server:
         announcing = None
         try:
             while not (self._signals.received.is_set() or serving.done()):
+                if self._worker:
+                    self._worker.check_start()
                 is_ready = server.started and (not self._worker or self._worker.ready.is_set())
                 if is_ready and not announcing:
                     announcing = asyncio.create_task(asyncio.to_thread(on_ready))

@@ -13,6 +13,7 @@ import uuid
 from collections.abc import Callable
 
 from django.conf import settings
+from django.core.management.base import CommandError
 from django.db import InterfaceError, OperationalError
 
 from toolhub.calls import catalogue
@@ -45,6 +46,11 @@ class Supervisor:
         self._queues = _queues()
         self._pool = PoolHandle(self._plan, hear)
         self._ticking.start()
+
+    def check_start(self) -> None:
+        """Raise if the first pool cannot load the tools, and so will never be ready."""
+        if self._pool.is_broken and not (self.ready.is_set() or self._pool.ready.is_set()):
+            raise CommandError("The worker's processes cannot load the tools; the cause is above.")
 
     def run(self, call_id: str) -> None:
         """Hand a call to the pool's in-memory broker."""

@@ -42,6 +42,7 @@ class Command(command.Command):
     def _work(self, supervisor: Supervisor, signals: startup.StopSignals, concurrency: int) -> None:
         is_announced = False
         while not signals.received.is_set():
+            supervisor.check_start()
             if supervisor.ready.is_set() and not is_announced:
                 names = ", ".join(catalogue.held())
                 self.say(f"The worker is ready to run {concurrency} calls at once of: {names}.")

@@ -1,0 +1,1 @@
+"""Measurements of real Toolhub processes. docs/performance.md gives the method."""

@@ -1,0 +1,85 @@
+"""Start-up time, idle memory and approve-to-result latency of embedded mode, by default."""
+
+import argparse
+import json
+import os
+import platform
+import statistics
+import tempfile
+import time
+from contextlib import closing
+from http.client import HTTPConnection
+
+from tests.rig.stack import ROOT, Stack
+from tests.rig.waiting import until
+
+TOOLS = ROOT / "tests/rig/ledger_tools.py"
+WARM_UP = 40
+
+
+def seconds_to_ready(stack):
+    def is_ready():
+        assert stack.server.poll() is None, stack.log
+        with closing(HTTPConnection("127.0.0.1", stack.port)) as probe:
+            try:
+                probe.request("GET", "/readyz")
+                return probe.getresponse().status == 200
+            except ConnectionError:
+                return False
+
+    began = time.perf_counter()
+    stack.server = stack.spawn("serve", "--port", stack.port)
+    until(is_ready, 60)
+    return time.perf_counter() - began
+
+
+def idle_memory(stack):
+    time.sleep(2)
+    processes = stack.processes()
+    total = sum(process.memory_full_info().pss for process in processes)
+    return f"{total / 1024**2:.0f} MiB in {len(processes)} processes"
+
+
+def approval_milliseconds(stack, count):
+    """One client on one connection, with `http.client` so that it takes little of the CPU."""
+
+    def post(who, path, body):
+        headers = {"Authorization": f"Bearer {stack.keys[who]}"}
+        connection.request("POST", f"/api/v1{path}", json.dumps(body), headers)
+        return json.load(connection.getresponse())
+
+    with closing(HTTPConnection("127.0.0.1", stack.port)) as connection:
+        for number in range(count):
+            call = post("agent", "/calls", {"tool": "change", "arguments": {"label": f"{number}"}})
+            approval = {"decision": "approve", "digest": call["digest"]}
+            began = time.perf_counter()
+            done = post("reviewer", f"/calls/{call['id']}/decisions?wait=60", approval)
+            yield (time.perf_counter() - began) * 1000
+            assert done["status"] == "succeeded", done
+
+
+def report(name, figure):
+    print(f"{name:<28}{figure}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--calls", type=int, default=500, help="default: %(default)s")
+    calls = parser.parse_args().calls
+    report("machine", f"{os.cpu_count()} cores, Python {platform.python_version()}")
+    with tempfile.TemporaryDirectory() as folder, closing(Stack(folder, TOOLS)) as stack:
+        report("ready, first start", f"{seconds_to_ready(stack):.2f} s")
+        stack.stop()
+        stack.install()
+        report("ready, later start", f"{seconds_to_ready(stack):.2f} s")
+        report("idle PSS, after start", idle_memory(stack))
+        times = list(approval_milliseconds(stack, WARM_UP + calls))[WARM_UP:]
+        percentiles = statistics.quantiles(times, n=100, method="inclusive")
+        report("approve to result, p50", f"{percentiles[49]:.1f} ms")
+        report("approve to result, p99", f"{percentiles[98]:.1f} ms")
+        report("idle PSS, after the calls", idle_memory(stack))
+        stack.stop()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Tools files that the live tests load into real servers and workers."""
