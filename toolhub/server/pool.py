@@ -10,6 +10,7 @@ import socket
 import threading
 import time
 import warnings
+from queue import Empty
 from typing import Any
 
 from celery import Celery, bootsteps, signals
@@ -20,10 +21,14 @@ from toolhub.server.plan import Plan
 from toolhub.server.pool_process import PoolProcess
 from toolhub.server.processes import kill_session
 
+logger = logging.getLogger(__name__)
+
 
 def main(plan_text: str) -> None:
     plan = Plan(**json.loads(plan_text))
     app = build(plan.namespace)
+    if settings.REDIS_URL:
+        _skip_unreadable_messages()
     process = PoolProcess(app, plan)
     orders = Orders(app, plan)
 
@@ -53,6 +58,22 @@ def main(plan_text: str) -> None:
     )
     gc.freeze()  # The collector then leaves what is loaded alone, and the forks go on sharing it.
     worker.start()
+
+
+def _skip_unreadable_messages() -> None:
+    """kombu would end the worker, and so every running call, over one message that is no JSON."""
+    from kombu.transport import redis
+
+    class Channel(redis.Channel):
+        def _brpop_read(self, **options: Any) -> Any:
+            try:
+                return super()._brpop_read(**options)  # type: ignore[misc]
+            except (ValueError, KeyError, TypeError, AttributeError) as error:
+                logger.warning("An unreadable message was ignored: %s", type(error).__name__)
+                raise Empty from None
+
+    # Naming a transport of our own would replace the URL's scheme, by which kombu chooses TLS.
+    redis.Transport.Channel = Channel
 
 
 def _keep_our_logging(**_: Any) -> None:
