@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 
 from agents.models import Agent, Caller
 from toolhub.calls import cancelling
-from toolhub.calls.models import Call
+from toolhub.calls.models import Batch, Call
 from toolhub.calls.refusals import Forbidden, NotFound
 
 
@@ -21,6 +21,14 @@ def find_call(caller: Caller, call_id: UUID | str) -> Call:
         return visible_calls(caller).get(id=UUID(str(call_id)))
     except (Call.DoesNotExist, ValueError):
         raise NotFound("There is no call with this id.") from None
+
+
+def find_batch(caller: Caller, batch_id: UUID | str) -> Batch:
+    batches = Batch.objects.filter(agent=caller) if isinstance(caller, Agent) else Batch.objects
+    try:
+        return batches.get(id=UUID(str(batch_id)))
+    except (Batch.DoesNotExist, ValueError):
+        raise NotFound("There is no batch with this id.") from None
 
 
 def cancel_call(caller: Caller, call_id: UUID | str) -> Call:

@@ -4,8 +4,13 @@ from typing import Any
 
 from django.http import HttpRequest
 
+from toolhub.calls.crypto import keyed_hash
+
 
 def lockout_name(request: HttpRequest, credentials: dict[str, Any] | None) -> str:
-    """One name, however it is typed."""
-    typed = (credentials or {}).get("username") or request.POST.get("username", "")
-    return str(typed).strip().lower().replace("\0", "")[:150]
+    return counted_as((credentials or {}).get("username") or request.POST.get("username", ""))
+
+
+def counted_as(name: object) -> str:
+    """One value for a name however it is typed. A hash, since people type passwords there too."""
+    return keyed_hash("lock-out", str(name).strip().lower())

@@ -10,6 +10,7 @@ from django.core.validators import validate_email
 from django.db import transaction
 
 from agents import keys
+from agents.lockout import counted_as
 from agents.models import Person, Role
 from agents.names import checked_name, listed
 from toolhub.audit.actors import Actor
@@ -62,7 +63,7 @@ def reset_password(person: Person, password: str, *, actor: Actor) -> None:
     _set_password(person, password)
     with transaction.atomic():
         person.save(update_fields=["password"])
-        reset_lockout(username=person.name.lower())
+        reset_lockout(username=counted_as(person.name))
         _log("password_reset", person, actor)
 
 

@@ -15,14 +15,18 @@ from agents.api.responses import WAIT, documented, respond_with_call
 from approvals import deciding
 
 
-def _folded(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
+class Annotation(bodies.Body):
+    notes: bodies.Text
 
 
 class DecisionBody(bodies.Body):
-    decision: Annotated[Literal["approve", "reject"], BeforeValidator(_folded)]
+    decision: Annotated[Literal["approve", "reject"], BeforeValidator(bodies.folded)]
     digest: str = Field(description="The `digest` of the call as the reviewer saw it.")
     comment: bodies.Text | None = Field(None, description="The model is told a rejection's.")
+    answers: dict[str, Any] | None = Field(
+        None, description="For a question: a label, free text or a list, by each question's text."
+    )
+    annotations: dict[str, Annotation] | None = Field(None, description="Notes on the answers.")
 
 
 class DecisionsView(APIView):
@@ -43,5 +47,7 @@ class DecisionsView(APIView):
             digest=body.digest,
             by=reviewer,
             comment=body.comment or "",
+            answers=body.answers,
+            notes={text: one.notes for text, one in (body.annotations or {}).items()},
         )
         return respond_with_call(request, call, wait)

@@ -1,22 +1,41 @@
 """A reviewer's decision on a call."""
 
+from typing import Any
 from uuid import UUID
 
 from django.utils import timezone
 
 from agents.models import Caller, Person
+from toolhub.builtin.answers import BadAnswer, read_answers
 from toolhub.calls.models import Call, Decision, Kind
-from toolhub.calls.refusals import Conflict, Forbidden
+from toolhub.calls.refusals import Conflict, Forbidden, Refusal
 from toolhub.calls.status import Status
 from toolhub.calls.transitions import locked, transition
 
 
-def decide(call_id: UUID, decision: str, *, digest: str, by: Caller, comment: str = "") -> Call:
-    """Approve or reject a pending call. `digest` names the arguments that the reviewer saw."""
+def decide(
+    call_id: UUID,
+    decision: str,
+    *,
+    digest: str,
+    by: Caller,
+    comment: str = "",
+    answers: dict[str, Any] | None = None,
+    notes: dict[str, str] | None = None,
+) -> Call:
+    """Approve or reject a pending call. `digest` names the arguments that the reviewer saw.
+
+    A question is approved by giving `answers`, and perhaps `notes`, keyed by its text.
+    """
     reviewer = as_reviewer(by)
     with locked(call_id) as call:
         _check_open(call, digest)
-        _vote(call, reviewer, decision, comment.strip())
+        said: dict[Kind, Any] = {Kind.COMMENT: comment.strip()} if comment.strip() else {}
+        if decision == Decision.APPROVE and call.definition.asks_questions:
+            said[Kind.ANSWERS] = _answered(call, answers or {}, notes or {})
+        elif answers or notes:
+            raise Refusal("Answers go only with the approval of a question.")
+        _vote(call, reviewer, decision, said)
     return call
 
 
@@ -39,7 +58,14 @@ def _check_open(call: Call, digest: str) -> None:
         )
 
 
-def _vote(call: Call, reviewer: Person, decision: str, comment: str) -> None:
+def _answered(call: Call, answers: dict[str, Any], notes: dict[str, str]) -> dict[str, Any]:
+    try:
+        return read_answers(call.read(Kind.ARGUMENTS)["questions"], answers, notes)
+    except BadAnswer as error:
+        raise Refusal(str(error)) from None
+
+
+def _vote(call: Call, reviewer: Person, decision: str, said: dict[Kind, Any]) -> None:
     votes = call.votes
     is_approval = decision == Decision.APPROVE
     event = transition(
@@ -47,7 +73,7 @@ def _vote(call: Call, reviewer: Person, decision: str, comment: str) -> None:
         to=Status.QUEUED if is_approval else Status.REJECTED,
         kind="approved" if is_approval else "rejected",
         actor=reviewer.actor,
-        payloads={Kind.COMMENT: comment} if comment else {},
+        payloads=said,
         data={"decision": decision, "groups": reviewer.groups},
         reviewed=True,
     )

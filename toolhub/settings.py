@@ -15,6 +15,7 @@ REDIS_URL = (
 TRUSTED_PROXIES = environment.names("TOOLHUB_TRUSTED_PROXIES")
 
 CONCURRENCY = environment.count("TOOLHUB_CONCURRENCY", 8)
+BATCH_CONCURRENCY = environment.count("TOOLHUB_BATCH_CONCURRENCY", 8)
 THREADS = environment.count("TOOLHUB_THREADS", 12)
 LEASE_SECONDS = environment.number("TOOLHUB_LEASE_SECONDS", 30)
 EXPIRY_SECONDS = environment.number("TOOLHUB_EXPIRY_SECONDS", 24 * 3600)
@@ -23,6 +24,7 @@ DRAIN_SECONDS = environment.number("TOOLHUB_DRAIN_SECONDS", 20)
 MAX_REQUEST_BYTES = environment.count("TOOLHUB_MAX_REQUEST_BYTES", 1024**2)
 MAX_RESULT_BYTES = environment.count("TOOLHUB_MAX_RESULT_BYTES", 5 * 1024**2)
 MAX_NESTING = environment.count("TOOLHUB_MAX_NESTING", 64)
+MAX_BATCH_CALLS = environment.count("TOOLHUB_MAX_BATCH_CALLS", 100)
 MAX_PENDING_CALLS = environment.count("TOOLHUB_MAX_PENDING_CALLS", 1000)
 
 DEBUG = False
@@ -119,6 +121,7 @@ AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_USERNAME_FORM_FIELD = "username"
 AXES_USERNAME_CALLABLE = "agents.lockout.lockout_name"
+AXES_LOCKOUT_CALLABLE = "approvals.dashboard.signing_in.locked_out"
 AXES_RESET_ON_SUCCESS = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_DISABLE_ACCESS_LOG = True

@@ -10,7 +10,7 @@ from rest_framework.request import Request
 
 from agents.api.problems import InvalidRequest, MalformedBody
 from toolhub.tools import jsontext
-from toolhub.tools.errors import Fault, Path
+from toolhub.tools.errors import Fault
 
 MAX_WAIT_SECONDS = 60
 MAX_TEXT_CHARACTERS = 10_000
@@ -20,6 +20,11 @@ MAX_KEY_CHARACTERS = 255
 
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
+
+
+def folded(value: Any) -> Any:
+    """A keyword, whatever its letter case."""
+    return value.strip().lower() if isinstance(value, str) else value
 
 
 def _small(context: dict[str, Any]) -> dict[str, Any]:
@@ -64,12 +69,12 @@ def read_body(request: Request, model: type[Parsed]) -> Parsed:
         raise InvalidRequest(_explained(error, model)) from None
 
 
-def _envelope_faults(sent: dict[str, Any], path: Path = ()) -> Iterator[Fault]:
-    """Faults everywhere but in arguments, which the tool's parser reports by their own paths."""
-    yield from jsontext.key_faults(sent, path)
+def _envelope_faults(sent: dict[str, Any]) -> Iterator[Fault]:
+    """Faults everywhere but in arguments and in a batch's calls, which are checked on their own."""
+    yield from jsontext.key_faults(sent)
     for name, value in sent.items():
-        if name != "arguments":
-            yield from jsontext.faults(value, settings.MAX_NESTING + 1, (*path, name))
+        if name not in ("arguments", "calls", "tool_calls"):
+            yield from jsontext.faults(value, settings.MAX_NESTING + 1, (name,))
 
 
 def _explained(error: ValidationError, model: type[Body]) -> Iterator[Fault]:

@@ -6,6 +6,7 @@ from typing import Any
 from django.http import HttpResponse
 from rest_framework.exceptions import APIException
 
+from toolhub.calls.messages import invalid_message
 from toolhub.calls.refusals import LimitReached, Refusal
 from toolhub.tools import jsontext
 from toolhub.tools.errors import InvalidArguments
@@ -56,7 +57,3 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> HttpResponse 
             response["WWW-Authenticate"] = "Bearer"
         return response
     return None
-
-
-def invalid_message(error: InvalidArguments) -> str:
-    return f"The arguments are not valid: {error}. Nothing was run; correct them and try again."

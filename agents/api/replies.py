@@ -66,6 +66,7 @@ class Call(Reply):
     error: Error | None
     decisions: list[Decision]
     attempt: int
+    batch: UUID | None
     url: str = Field(description="The call's page in the dashboard.")
     created_at: datetime
     expires_at: datetime | None
@@ -115,6 +116,7 @@ def call_reply(call: models.Call, base: str) -> Call:
         error=call.read(Kind.ERROR),
         decisions=[_decision_reply(call, vote) for vote in call.votes],
         attempt=call.attempt,
+        batch=call.batch_id,
         url=base + call.get_absolute_url(),
         created_at=call.created_at,
         expires_at=call.expires_at,

@@ -12,6 +12,8 @@ from toolhub.calls.models import Call
 
 HOLD_HEADER = "Toolhub-Hold"
 """`SECONDS PATH ID...`: until these calls finish or the time is up, then answer as GET PATH."""
+FOLLOW_HEADER = "Toolhub-Follow"
+"""`SECONDS EVENT ID`: keep the stream open; when the call changes, ask what follows EVENT."""
 
 WAIT = OpenApiParameter(
     "wait", float, description="Hold the reply until it is finished, for up to 60 seconds."

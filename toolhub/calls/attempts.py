@@ -11,7 +11,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from toolhub.audit.actors import Actor
-from toolhub.calls import catalogue
+from toolhub.calls import barriers, catalogue
 from toolhub.calls.models import Call, Kind
 from toolhub.calls.status import TRANSITIONS, Status
 from toolhub.calls.transitions import locked, record, transition
@@ -48,6 +48,8 @@ def claim(call_id: UUID, worker: WorkerIdentity) -> tuple[Call, Tool] | None:
     """Take a queued call for this process. None if it is not to run here and now."""
     with locked(call_id) as call:
         if call.status != Status.QUEUED or not recheck(call, actor=worker.actor):
+            return None
+        if not barriers.take_turn(call):
             return None
         tool = catalogue.held().get(call.tool)
         if tool is None or tool.definition.behaviour != call.definition.behaviour:

@@ -2,18 +2,21 @@
 
 from toolhub.calls.models import Call, Decision, Kind
 from toolhub.calls.status import Status
+from toolhub.tools import jsontext
+from toolhub.tools.errors import InvalidArguments
 
 # The types of error that Toolhub itself gives a call.
 ARGUMENTS_CHANGED = "ArgumentsChanged"
 INVALID_RESULT = "InvalidResult"
 
 _CHECK_FIRST = "check before trying again"
+_WAIT = "Do not submit it again: wait for this call."
+_PLAIN_SUCCESS = "The tool ran and succeeded."
 _QUOTED_CHARACTERS = 1000
 
 _FIXED: dict[str, str] = {
-    Status.PENDING: "Waiting for a person to approve it; it has not run. "
-    "Do not submit it again: wait for this call.",
-    Status.QUEUED: "Allowed, and waiting for a worker. Do not submit it again: wait for this call.",
+    Status.PENDING: f"Waiting for a person to approve it; it has not run. {_WAIT}",
+    Status.QUEUED: f"Allowed, and waiting for a worker. {_WAIT}",
     Status.UNKNOWN: "The worker was lost while the tool was running, so it is unknown whether it "
     "took effect. Do not retry until a person has checked.",
 }
@@ -21,12 +24,16 @@ _FIXED: dict[str, str] = {
 
 def message_for(call: Call) -> str:
     match call.status:
+        case Status.PENDING if call.definition.asks_questions:
+            return "Waiting for a person to answer. Do not ask again: wait for this call."
+        case Status.QUEUED if call.stage:
+            return f"Allowed, and waiting for its turn in its batch. {_WAIT}"
         case Status.RUNNING if call.cancel_requested_at:
             if call.options.interruptible:
                 return "The tool is running and has been told to stop."
             return "The tool is running and cannot be interrupted; its outcome will be recorded."
         case Status.RUNNING:
-            return "The tool is running. Do not submit it again: wait for this call."
+            return f"The tool is running. {_WAIT}"
         case Status.SUCCEEDED:
             return _succeeded(call)
         case Status.FAILED:
@@ -49,6 +56,19 @@ def message_for(call: Call) -> str:
     return _FIXED[call.status]
 
 
+def text_for_model(call: Call) -> str:
+    """The result, as the content of a tool message; or what the model needs to know instead."""
+    if call.status != Status.SUCCEEDED:
+        return message_for(call)
+    result = call.read(Kind.RESULT)
+    text = result if isinstance(result, str) else jsontext.dumps(result)
+    return text if text and message_for(call) == _PLAIN_SUCCESS else f"{message_for(call)}\n{text}"
+
+
+def invalid_message(error: InvalidArguments) -> str:
+    return f"The arguments are not valid: {error}. Nothing was run; correct them and try again."
+
+
 def rejection_of(call: Call) -> str:
     vote = next(vote for vote in call.votes if vote.decision == Decision.REJECT)
     comment = call.read(Kind.COMMENT, seq=vote.seq)
@@ -66,7 +86,7 @@ def sentence(text: str) -> str:
 def _succeeded(call: Call) -> str:
     if call.result_truncated:
         return "The tool ran and succeeded, but its result was too large and has been cut."
-    return "The tool ran and succeeded."
+    return _PLAIN_SUCCESS
 
 
 def _failed(call: Call) -> str:

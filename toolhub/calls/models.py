@@ -85,6 +85,18 @@ class Worker(models.Model):
         return self.name
 
 
+class Batch(models.Model):
+    """The calls that a model made in one turn."""
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    agent = models.ForeignKey("agents.Agent", models.PROTECT, related_name="+", db_index=False)
+    dialect = models.CharField(max_length=20, blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+
 class Call(models.Model):
     """Where a call stands. Only `toolhub.calls.transitions` changes what is on the record."""
 
@@ -98,6 +110,8 @@ class Call(models.Model):
     reviewed = models.BooleanField(default=False)
     attempt = models.PositiveSmallIntegerField(default=0)
     result_truncated = models.BooleanField(default=False)
+    batch = models.ForeignKey(Batch, models.PROTECT, null=True, related_name="calls")
+    stage = models.PositiveIntegerField(default=0)
 
     created_at = models.DateTimeField()
     expires_at = models.DateTimeField(null=True)
@@ -156,7 +170,7 @@ class Call(models.Model):
     @property
     def options(self) -> Options:
         """The options of the call's version of its tool. A hook reads as the word "function"."""
-        return Options(**self.definition.options)
+        return self.definition.as_options()
 
     @cached_property
     def stored(self) -> list["Payload"]:
@@ -181,6 +195,28 @@ class Call(models.Model):
         return list(decisions.select_related("reviewer").order_by("seq"))
 
 
+class BatchEntry(models.Model):
+    """One place in a batch: a call, or the problem that kept it from being one.
+
+    An entry starts when every entry of a lower stage has ended.
+    """
+
+    batch = models.ForeignKey(Batch, models.PROTECT, related_name="entries", db_index=False)
+    position = models.PositiveIntegerField()
+    stage = models.PositiveIntegerField()
+    tool_call_id = models.CharField(max_length=255, blank=True)
+    tool = models.CharField(max_length=100, blank=True)
+    call = models.ForeignKey(Call, models.PROTECT, null=True, related_name="+", db_index=False)
+    problem = JSONText()
+
+    class Meta:
+        ordering = ["position"]
+        constraints = [models.UniqueConstraint(fields=["batch", "position"], name="entry_place")]
+
+    def __str__(self) -> str:
+        return f"{self.batch_id} #{self.position}"
+
+
 class Kind(models.TextChoices):
     """What a payload holds."""
 
@@ -191,6 +227,7 @@ class Kind(models.TextChoices):
     CONTEXT = "context"
     VERDICT = "verdict"  # why the call was held, denied or let through
     COMMENT = "comment"
+    ANSWERS = "answers"
     RESULT = "result"
     ERROR = "error"
     TRACEBACK = "traceback"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from django.db.models import Q
 
-from toolhub.calls.models import Call, Decision, Kind, Payload
+from toolhub.calls.models import Batch, BatchEntry, Call, Decision, Kind, Payload
 
 LARGEST_RESULT_IN_A_LIST = 64 * 1024
 
@@ -28,3 +28,14 @@ def preload(
     for decision in decisions.order_by("seq"):
         if decision.seq <= by_id[decision.call_id].revision:
             by_id[decision.call_id].votes.append(decision)
+
+
+def entries_of(batch: Batch) -> list[BatchEntry]:
+    """A batch's entries in order, with their calls loaded in full."""
+    entries = list(batch.entries.select_related("call__agent"))
+    calls = {entry.call.id: entry.call for entry in entries if entry.call}
+    preload(list(calls.values()), large_results=True)
+    for entry in entries:
+        if entry.call_id:  # Two entries can share a call, through their tool's idempotency key.
+            entry.call = calls[entry.call_id]
+    return entries

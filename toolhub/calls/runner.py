@@ -60,6 +60,7 @@ def _attempt(call: Call, tool: Tool, interruption: Interruption) -> Outcome:
         call,
         tool,
         call.read(Kind.CONTEXT, {}),
+        _answers=call.read(Kind.ANSWERS),
         _cancellation=interruption.cancellation,
         _on_progress=reporter.report,
     )

@@ -92,7 +92,7 @@ def check_readable(arguments: Any) -> None:
 
 def prepare(agent: "Agent", request: Request) -> Draft:
     """Validate a request and run the tool's hooks. Never call this inside a transaction."""
-    tool = _find_tool(agent, request.tool)
+    tool = find_tool(agent, request.tool)
     call = Call(
         agent=agent,
         tool=tool.name,
@@ -131,13 +131,14 @@ def store(draft: Draft) -> tuple[Call, bool]:
         payloads[Kind.REASON] = Scrubber(arguments.secrets)(request.reason)
     if request.context:
         payloads[Kind.CONTEXT] = request.context
+    place = {"batch": str(call.batch_id), "stage": call.stage} if call.batch_id else {}
     transition(
         call,
         to=verdict.status,
         kind="submitted",
         actor=call.agent.actor,
         payloads=payloads,
-        data={"tool": call.tool, "version": call.version_id, "effect": verdict.effect},
+        data={"tool": call.tool, "version": call.version_id, "effect": verdict.effect, **place},
         created_at=timezone.now(),
         needs_approval=verdict.effect != "allow",
     )
@@ -162,7 +163,7 @@ def tools_of(agent: "Agent") -> dict[str, Tool]:
     return {name: tool for name, tool in catalogue.offered().items() if agent.may_call(name)}
 
 
-def _find_tool(agent: "Agent", name: str) -> Tool:
+def find_tool(agent: "Agent", name: str) -> Tool:
     tool = catalogue.offered().get(name)
     if tool and agent.may_call(name):
         return tool

@@ -11,12 +11,12 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from toolhub.audit.actors import SWEEP
-from toolhub.calls import attempts, catalogue
+from toolhub.calls import attempts, barriers, catalogue
 from toolhub.calls.keeper import behaviours_with_a_worker
 from toolhub.calls.models import Call, Registration
 from toolhub.calls.rejudging import rejudge
 from toolhub.calls.status import WAITING, Status
-from toolhub.calls.transitions import FIRST_REDISPATCH, dispatch, locked, transition
+from toolhub.calls.transitions import FIRST_REDISPATCH, default_expiry, dispatch, locked, transition
 
 logger = logging.getLogger(__name__)
 
@@ -59,9 +59,12 @@ def redispatch() -> None:
         for call in calls:
             call.dispatches += 1
             call.due_at = now + min(FIRST_REDISPATCH * call.dispatches, LONGEST_REDISPATCH)
+            if barriers.is_behind_one(call):
+                continue
+            call.expires_at = call.expires_at or default_expiry()
             if call.definition.behaviour in runnable:
                 dispatch(call)
-        Call.objects.bulk_update(calls, ["dispatches", "due_at"])
+        Call.objects.bulk_update(calls, ["dispatches", "due_at", "expires_at"])
 
 
 def follow_tools() -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -13,11 +13,11 @@ from django.utils import timezone
 from toolhub.audit import events
 from toolhub.audit.actors import Actor
 from toolhub.audit.models import Event
-from toolhub.calls import hints
+from toolhub.calls import barriers, hints
 from toolhub.calls.crypto import salted_hash
 from toolhub.calls.hints import Hint
 from toolhub.calls.models import Call, Payload
-from toolhub.calls.status import TRANSITIONS, UNFINISHED, IllegalTransition, Status
+from toolhub.calls.status import SUBMITTED, TRANSITIONS, UNFINISHED, IllegalTransition, Status
 from toolhub.tools import jsontext
 
 FIRST_REDISPATCH = timedelta(seconds=2)
@@ -49,10 +49,13 @@ def transition(
     """Move a new or `locked` call to another status. The event is named `kind`, or after it."""
     if to not in TRANSITIONS.get(call.status, ()):
         raise IllegalTransition(f"A call cannot go from {call.status or 'submission'} to {to}.")
-    changes = {**_on_entering(to), **changes, "status": to.value}
-    event = _write(call, kind or to.value, actor, payloads or {}, data or {}, changes)
+    changes = {**_on_entering(to, call), **changes, "status": to.value}
+    data = {**(data or {}), "from": call.status}
+    event = _write(call, kind or to.value, actor, payloads or {}, data, changes)
     if to == Status.QUEUED:
         dispatch(call)
+    elif call.batch_id and to != Status.RUNNING and data["from"] != SUBMITTED:
+        barriers.advance_after_commit(call.batch_id)
     return event
 
 
@@ -71,21 +74,26 @@ def record(
     return _write(call, kind, actor, payloads or {}, data or {}, changes)
 
 
+def default_expiry() -> datetime:
+    return timezone.now() + timedelta(seconds=settings.EXPIRY_SECONDS)
+
+
 def dispatch(call: Call) -> None:
     """Tell the workers of a queued call."""
     hints.send(Hint("run", str(call.id), call.definition.behaviour))
 
 
-def _on_entering(status: Status) -> dict[str, Any]:
+def _on_entering(status: Status, call: Call) -> dict[str, Any]:
     now = timezone.now()
     if status not in UNFINISHED:
         return {"finished_at": now}
     if status == Status.RUNNING:
         return {"started_at": now}
-    waiting = {"expires_at": now + timedelta(seconds=settings.EXPIRY_SECONDS)}
-    if status == Status.QUEUED:
-        return {**waiting, "due_at": now + FIRST_REDISPATCH, "dispatches": 0}
-    return waiting
+    if status == Status.PENDING:
+        return {"expires_at": default_expiry()}
+    # Behind a barrier, a call's time starts only when its turn has come: the sweep sets it.
+    expires_at = None if call.stage else default_expiry()
+    return {"expires_at": expires_at, "due_at": now + FIRST_REDISPATCH, "dispatches": 0}
 
 
 def _write(

@@ -13,7 +13,7 @@ from typing import Any
 from django.conf import settings
 
 from agents.api.problems import CONTENT_TYPE, problem_body
-from agents.api.responses import HOLD_HEADER
+from agents.api.responses import FOLLOW_HEADER, HOLD_HEADER
 from toolhub.server.waiters import Waiters, Watch
 
 Message = dict[str, Any]
@@ -25,6 +25,7 @@ App = Callable[[Message, Receive, Send], Awaitable[None]]
 BODY_SECONDS = 60
 
 _HOLD = HOLD_HEADER.lower().encode()
+_FOLLOW = FOLLOW_HEADER.lower().encode()
 _ABOUT_THE_BODY = (b"content-length", b"transfer-encoding")
 
 
@@ -56,23 +57,47 @@ class Edge:
             if isinstance(body, Reply):
                 await _send(body, send)
             elif scope["path"].startswith("/api/v1/"):
-                await _send(await self._answer(scope, body, receive), send)
+                await self._answer(scope, body, receive, send)
             else:
                 await self._call_django(scope, body, send)
 
-    async def _answer(self, scope: Message, body: bytes, receive: Receive) -> Reply:
+    async def _answer(self, scope: Message, body: bytes, receive: Receive, send: Send) -> None:
         since = self._waiters.clock
-        first = await self._ask(scope, body)
-        if not (hold := first.take_header(_HOLD)):
-            return first
-        seconds, path, *ids = hold.split()
-        with self._waiters.watch(ids, since=since, every_change=False) as watch:
-            await _wait(watch, float(seconds), receive)
-        last = await self._ask(_as_get(scope, path), b"")
-        if last.status == 200:
-            first.body = last.body
-        # The request itself was carried out, so a failure to read it back must not hide that.
-        return last if last.status == 401 else first
+        reply = await self._ask(scope, body)
+        if _FOLLOW in dict(reply.headers) and scope["method"] == "GET":
+            await self._follow(scope, reply, since, receive, send)
+            return
+        if hold := reply.take_header(_HOLD):
+            seconds, path, *ids = hold.split()
+            with self._waiters.watch(ids, since=since, every_change=False) as watch:
+                await _wait(watch, float(seconds), receive)
+            last = await self._ask(_as_get(scope, path), b"")
+            # The request itself was carried out, and an outage now must not hide that.
+            if last.status == 200:
+                reply.body = last.body
+            elif last.status == 401:
+                reply = last
+        await _send(reply, send)
+
+    async def _follow(
+        self, scope: Message, reply: Reply, since: int, receive: Receive, send: Send
+    ) -> None:
+        """Stream events, a reply of Django's at a time, until it asks for no more."""
+        follow = reply.take_header(_FOLLOW)
+        headers = [header for header in reply.headers if header[0] not in _ABOUT_THE_BODY]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        while reply.status == 200:
+            chunk = bytes(reply.body) or b": waiting\n\n"
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            if not follow or self._waiters.closing:
+                break
+            seconds, last_event, call_id = follow.split()
+            with self._waiters.watch([call_id], since=since, every_change=True) as watch:
+                await _wait(watch, float(seconds), receive)
+            since = self._waiters.clock
+            reply = await self._ask(_resuming(scope, last_event), b"")
+            follow = reply.take_header(_FOLLOW)
+        await send({"type": "http.response.body", "body": b""})
 
     async def _ask(self, scope: Message, body: bytes) -> Reply:
         reply = Reply()
@@ -95,6 +120,11 @@ class Edge:
 
 def _as_get(scope: Message, path: str) -> Message:
     return {**scope, "method": "GET", "path": path, "query_string": b""}
+
+
+def _resuming(scope: Message, last_event: str) -> Message:
+    others = [header for header in scope["headers"] if header[0] != b"last-event-id"]
+    return {**scope, "headers": [*others, (b"last-event-id", last_event.encode())]}
 
 
 def _sized(headers: Headers, size: int) -> Headers:

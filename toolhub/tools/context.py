@@ -29,6 +29,7 @@ class ToolContext:
     """What the agent sent as `context`. It is the agent's claim."""
     bound: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """The values given to `Tool.bind`."""
+    _answers: Mapping[str, Any] | None = field(default=None, repr=False)
     _cancellation: Cancellation = field(default_factory=Cancellation, repr=False)
     _on_progress: Callable[[Any], object] | None = field(default=None, repr=False)
 

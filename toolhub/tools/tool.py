@@ -27,6 +27,14 @@ class Definition:
     output_schema: Schema | None
     options: dict[str, Any]
 
+    @property
+    def asks_questions(self) -> bool:
+        return bool(self.options.get("asks_questions"))
+
+    def as_options(self) -> "Options":
+        names = {option.name for option in dataclasses.fields(Options)}
+        return Options(**{name: value for name, value in self.options.items() if name in names})
+
     @cached_property
     def behaviour(self) -> str:
         """Identifies what a call was judged against. A new description does not change it."""
@@ -86,6 +94,8 @@ class Tool:
     """Where it was defined, as `file:line`."""
     bound: Mapping[str, Any] = field(default_factory=lambda: MappingProxyType({}))
     bound_from: tuple["Tool", ...] = ()
+    asks_questions: bool = False
+    """Whether it is `ask_user_question`, which a reviewer answers instead of approving."""
 
     def bind(self, **values: Any) -> "Tool":
         """A new tool whose `ctx.bound` holds these values. No model or reviewer sees them."""
@@ -99,7 +109,7 @@ class Tool:
             self.description,
             self.input.schema,
             self.output.schema,
-            self.options.as_json(),
+            self.options.as_json() | ({"asks_questions": True} if self.asks_questions else {}),
         )
 
     def __repr__(self) -> str:

@@ -1,0 +1,127 @@
+"""Accepting a batch: the calls that a model made in one turn, stored in one transaction."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from django.conf import settings
+
+from toolhub.calls import catalogue, duplicates, submission
+from toolhub.calls.crypto import keyed_hash
+from toolhub.calls.messages import invalid_message
+from toolhub.calls.models import Batch, BatchEntry
+from toolhub.calls.refusals import Conflict, Refusal, UnknownTool
+from toolhub.calls.submission import Draft, Request
+from toolhub.tools.errors import InvalidArguments
+from toolhub.tools.screening import is_parallel_safe
+
+if TYPE_CHECKING:
+    from agents.models import Agent
+
+
+@dataclass(frozen=True)
+class Item:
+    """One call as the model made it. `fault` says why it cannot even be read."""
+
+    tool_call_id: str
+    tool: str
+    arguments: Any = None
+    fault: InvalidArguments | None = None
+
+
+@dataclass(frozen=True)
+class BatchRequest:
+    items: list[Item]
+    dialect: str
+    reason: str
+    context: dict[str, Any]
+
+
+def submit_batch(agent: "Agent", request: BatchRequest, *, key: str | None) -> tuple[Batch, bool]:
+    """Gives the batch, and whether it is new. A call that is not valid stops no other."""
+    if len(request.items) > settings.MAX_BATCH_CALLS:
+        raise Refusal(
+            f"This batch has {len(request.items):,} calls; the limit is "
+            f"{settings.MAX_BATCH_CALLS} (TOOLHUB_MAX_BATCH_CALLS). Split it."
+        )
+    items = [_readable(item) for item in request.items]
+    sent = [
+        [one.tool_call_id, one.tool, duplicates.as_sent(one.arguments), str(one.fault)]
+        for one in items
+    ]
+    whole = ["batch", sent, request.dialect, request.reason, request.context]
+    fingerprint = keyed_hash("request", whole)
+
+    def earlier() -> tuple[Batch, bool] | None:
+        target = duplicates.earlier_request(agent, key, fingerprint)
+        return (Batch.objects.get(id=target), False) if target else None
+
+    def store() -> tuple[Batch, bool]:
+        batch = Batch.objects.create(agent=agent, dialect=request.dialect)
+        duplicates.remember_request(agent, key, fingerprint, batch.id)
+        places = enumerate(zip(items, drafts, stages, strict=True))
+        BatchEntry.objects.bulk_create(_entry(batch, at, *place) for at, place in places)
+        return batch, True
+
+    if found := earlier():
+        return found
+    stages = _stages(agent, items)
+    drafts = [_draft(agent, item, request) for item in items]
+    return submission.despite_races(store, earlier)
+
+
+def _readable(item: Item) -> Item:
+    try:
+        submission.check_readable(item.arguments)
+    except InvalidArguments as fault:
+        return Item(item.tool_call_id, item.tool, fault=item.fault or fault)
+    return item
+
+
+def _stages(agent: "Agent", items: list[Item]) -> list[int]:
+    """Neighbours that are all parallel-safe share a stage. Any other call has one to itself."""
+    stages: list[int] = []
+    stage, is_open = -1, False
+    for item in items:
+        tool = catalogue.offered().get(item.tool) if agent.may_call(item.tool) else None
+        is_safe = tool is not None and not item.fault and is_parallel_safe(tool, item.arguments)
+        stage += not (is_safe and is_open)
+        is_open = is_safe
+        stages.append(stage)
+    return stages
+
+
+def _draft(agent: "Agent", item: Item, batch: BatchRequest) -> Draft | Exception:
+    request = Request(item.tool, item.arguments, batch.reason, batch.context)
+    try:
+        return item.fault or submission.prepare(agent, request)
+    except (InvalidArguments, UnknownTool) as error:
+        return error
+
+
+def _entry(
+    batch: Batch, position: int, item: Item, draft: Draft | Exception, stage: int
+) -> BatchEntry:
+    entry = BatchEntry(
+        batch=batch,
+        position=position,
+        stage=stage,
+        tool_call_id=item.tool_call_id,
+        tool=item.tool[:100],
+        problem={},
+    )
+    if isinstance(draft, Exception):
+        entry.problem = _problem(draft)
+        return entry
+    draft.call.batch, draft.call.stage = batch, stage
+    try:
+        entry.call, _ = submission.store(draft)
+    except Conflict as conflict:
+        entry.problem = _problem(conflict)
+    return entry
+
+
+def _problem(error: Exception) -> dict[str, Any]:
+    if isinstance(error, InvalidArguments):
+        message = invalid_message(error)
+        return {"type": "InvalidArguments", "message": message, "errors": error.errors}
+    return {"type": type(error).__name__, "message": str(error), "errors": []}
