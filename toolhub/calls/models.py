@@ -160,6 +160,11 @@ class Call(models.Model):
         return f"call:{self.id}"
 
     @property
+    def audiences(self) -> set[str]:
+        """The groups whose decision is awaited. "" stands for every reviewer."""
+        return {""}
+
+    @property
     def finished(self) -> bool:
         return self.status not in UNFINISHED
 

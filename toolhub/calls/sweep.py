@@ -23,6 +23,9 @@ logger = logging.getLogger(__name__)
 BATCH = 200
 LONGEST_REDISPATCH = timedelta(seconds=15)
 
+other_jobs: dict[str, Callable[[], object]] = {}
+"""Higher apps add to this. Each server repeats each job as often as the sweep, on a thread."""
+
 
 def sweep() -> None:
     """Do one bounded round of each job."""

@@ -1,6 +1,6 @@
 """The one writer. Each change to a call, and its event, goes through here in one transaction."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any
@@ -23,6 +23,9 @@ from toolhub.tools import jsontext
 FIRST_REDISPATCH = timedelta(seconds=2)
 
 Payloads = Mapping[Any, Any]
+
+listeners: list[Callable[[Call, Event], None]] = []
+"""Higher apps add to this. Each is called after every event of a call, in its transaction."""
 
 
 @contextmanager
@@ -127,6 +130,8 @@ def _write(
     Payload.objects.bulk_create(rows)
     if "stored" in vars(call):
         call.stored += rows
+    for listener in listeners:
+        listener(call, event)
     hints.send(Hint("finished" if call.finished else "changed", str(call.id)))
     return event
 

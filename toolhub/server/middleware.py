@@ -20,7 +20,10 @@ CONTENT_SECURITY_POLICY = (
 
 
 def guard(get_response: View) -> View:
-    """Check the host, ignore a trailing slash in the API, and set the headers of every reply."""
+    """Check the host, ignore a trailing slash in the API, and set the headers of every reply.
+
+    A view lets its page frame others of this server by setting `has_frames` on its response.
+    """
 
     def middleware(request: HttpRequest) -> HttpResponse:
         if request.path not in ("/healthz", "/readyz"):  # Probes come by the machine's address.
@@ -28,7 +31,8 @@ def guard(get_response: View) -> View:
         if request.path.startswith("/api/"):
             request.path_info = request.path_info.removesuffix("/")
         response = get_response(request)
-        response.headers.setdefault("Content-Security-Policy", CONTENT_SECURITY_POLICY)
+        frames = "; frame-src 'self'" if getattr(response, "has_frames", False) else ""
+        response.headers.setdefault("Content-Security-Policy", CONTENT_SECURITY_POLICY + frames)
         response.headers.setdefault("Cache-Control", "no-store")
         return response
 

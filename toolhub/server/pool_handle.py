@@ -19,7 +19,7 @@ from toolhub.server.plan import Plan
 from toolhub.server.processes import kill_session
 
 _BOOTSTRAP = (
-    "import sys; sys.path.append(sys.argv[1]); import django; django.setup(); "
+    "import sys; sys.path[:0] = {sys.argv[1]} - set(sys.path); import django; django.setup(); "
     "from toolhub.server.pool import main; main(sys.argv[2])"
 )
 

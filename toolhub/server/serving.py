@@ -50,6 +50,7 @@ class Server:
             Periodic("sweep", SWEEP_SECONDS, sweep.sweep),
             Periodic("catalogue", SWEEP_SECONDS, sweep.follow_tools),
             Periodic("rereading", REREAD_SECONDS, self._waiters.reread),
+            *(Periodic(name, SWEEP_SECONDS, job) for name, job in sweep.other_jobs.items()),
         ]
         for job in jobs:
             job.start()
