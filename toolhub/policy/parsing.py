@@ -1,0 +1,178 @@
+"""Reading a policy file."""
+
+import re
+from collections.abc import Collection
+from typing import Literal
+
+from toolhub.policy import document
+from toolhub.policy.durations import spell
+from toolhub.policy.errors import PolicyError, shown, suggest
+from toolhub.policy.evaluation import Policy
+from toolhub.policy.fields import MAX_NAME, Fields
+from toolhub.policy.linting import warnings
+from toolhub.policy.rules import DEFAULT_EXPIRY, Effect, Limit, Rule
+
+__all__ = ["PolicyError", "parse", "warnings"]
+
+MAX_RULES = 5000
+MAX_APPROVALS = 100
+MAX_COUNT = 10**9
+MAX_MESSAGE = 2000
+
+_ASK_KEYS = (
+    *("reviewers", "approvals", "expires_after"),
+    *("escalate_after", "escalate_to", "allow_self_approval"),
+)
+_RULE_KEYS = ("name", "tools", "agents", "when", "effect", *_ASK_KEYS, "message", "limit")
+_LIMIT_KEYS = ("window", "count", "sum", "over", "per")
+_EFFECTS: dict[str, Effect] = {"allow": "allow", "ask": "ask", "deny": "deny"}
+_PER: dict[str, Literal["agent", "all"]] = {"agent": "agent", "all": "all"}
+_EMPTY = "the policy is empty; to have no rules, write `rules: []`"
+# Signs of another syntax, with which a pattern would silently fit nothing.
+_NOT_GLOB = re.compile(r"""[{}|;"\\$\u2018\u2019\u201c\u201d]|^['^]|\s-\s""")
+
+
+def parse(text: str | bytes, *, groups: Collection[str] | None = None) -> Policy:
+    """Read a policy, or raise PolicyError. With `groups`, rules may name only those."""
+    known = None if groups is None else {group.strip().lower() for group in groups}
+    rules: dict[str, Rule] = {}
+    for node in _rule_nodes(document.read(text)):
+        fields = Fields(node, _RULE_KEYS, "a rule")
+        rule = _rule(fields, known)
+        if (first := rules.setdefault(rule.name.casefold(), rule)) is not rule:
+            raise PolicyError(
+                f"duplicate rule name {shown(rule.name)}, also on line {first.line}; rename one",
+                fields.line_of("name"),
+            )
+    return Policy(rules.values())
+
+
+def _rule_nodes(root: document.Node | None) -> list[document.Node]:
+    if root is None or not root.value:
+        raise PolicyError(_EMPTY, root.line if root else 1)
+    if not isinstance(root.value, tuple):
+        raise PolicyError("a policy starts with `rules:`, followed by a list of rules", root.line)
+    fields = Fields(root, ["rules"], "the top level")
+    nodes = fields.node("rules").value
+    if nodes is None:
+        raise PolicyError(_EMPTY, fields.line_of("rules"))
+    if not isinstance(nodes, list):
+        raise fields.refusal("rules", "expected a list; start each rule with `- name:`")
+    if len(nodes) > MAX_RULES:
+        raise PolicyError(
+            f"there are more than {MAX_RULES:,} rules; use patterns to merge some",
+            nodes[MAX_RULES].line,
+        )
+    return nodes
+
+
+def _rule(fields: Fields, groups: set[str] | None) -> Rule:
+    name = _name(fields)
+    effect = _effect(fields)
+    rule = Rule(
+        name=name,
+        line=fields.line,
+        tools=_patterns(fields, "tools"),
+        agents=_patterns(fields, "agents"),
+        when=fields.expression("when"),
+        effect=effect,
+        reviewers=_groups(fields, "reviewers", groups),
+        approvals=fields.whole("approvals", 1, MAX_APPROVALS) or 1,
+        expires_after=fields.duration("expires_after"),
+        escalate_after=fields.duration("escalate_after"),
+        escalate_to=_groups(fields, "escalate_to", groups),
+        allow_self_approval=fields.flag("allow_self_approval"),
+        message=_message(fields),
+        limit=_limit(fields.node("limit")) if "limit" in fields else None,
+    )
+    _check_escalation(rule, fields)
+    return rule
+
+
+def _name(fields: Fields) -> str:
+    name = " ".join((fields.text("name") or "").split())
+    if not name:
+        raise PolicyError("this rule has no name; add `name:`", fields.line)
+    if len(name) > MAX_NAME or not name.isprintable():
+        raise fields.refusal("name", f"use at most {MAX_NAME} characters, all of them visible")
+    return name
+
+
+def _effect(fields: Fields) -> Effect:
+    effect = fields.choice("effect", _EFFECTS)
+    if effect is None:
+        raise PolicyError("this rule has no effect; add `effect:` allow, ask or deny", fields.line)
+    for key in _ASK_KEYS:
+        if key in fields and effect != "ask":
+            raise fields.refusal(key, f"{effect} asks nobody; remove the key, or use `effect: ask`")
+    if "limit" in fields and effect == "allow":
+        raise fields.refusal("limit", "it says what happens above a threshold; use ask or deny")
+    return effect
+
+
+def _message(fields: Fields) -> str:
+    if "message" not in fields or not fields.node("message").value:
+        return ""
+    message = fields.text("message") or ""
+    if len(message) > MAX_MESSAGE:
+        raise fields.refusal("message", f"shorten it to {MAX_MESSAGE:,} characters")
+    return message
+
+
+def _patterns(fields: Fields, key: str) -> tuple[str, ...]:
+    patterns = fields.names(key)
+    for pattern, line in patterns.items():
+        has_space = key == "tools" and " " in pattern
+        if has_space or _NOT_GLOB.search(pattern) or not pattern.isprintable():
+            raise PolicyError(
+                f"{key}: {shown(pattern)} is not a name or a glob; put commas between names, "
+                "use only * ? and [abc] as wildcards, and straight quotes",
+                line,
+            )
+    return tuple(patterns)
+
+
+def _groups(fields: Fields, key: str, known: set[str] | None) -> tuple[str, ...]:
+    names = {name.lower(): line for name, line in fields.names(key).items()}
+    for name, line in names.items():
+        if known is not None and name not in known:
+            listed = f"the groups are {', '.join(sorted(known))}" if known else "there are none yet"
+            raise PolicyError(
+                f"{key}: unknown group {shown(name)}{suggest(name, known)}; {listed}", line
+            )
+    return tuple(names)
+
+
+def _check_escalation(rule: Rule, fields: Fields) -> None:
+    if rule.escalate_to and not rule.escalate_after:
+        raise fields.refusal("escalate_to", "add escalate_after, to say when")
+    if rule.escalate_after and not rule.escalate_to:
+        raise fields.refusal("escalate_after", "add escalate_to, to say to which groups")
+    expiry = rule.expires_after or DEFAULT_EXPIRY
+    if rule.escalate_after and rule.escalate_after >= expiry:
+        raise fields.refusal(
+            "escalate_after",
+            f"the call expires after {spell(expiry)}; escalate sooner, or raise expires_after",
+        )
+
+
+def _limit(node: document.Node) -> Limit:
+    fields = Fields(node, _LIMIT_KEYS, "a limit")
+    window = fields.duration("window")
+    if window is None:
+        raise PolicyError("a limit needs a window, as in `window: 24h`", fields.line)
+    if [key for key in ("count", "sum", "over") if key in fields] not in (
+        ["count"],
+        ["sum", "over"],
+    ):
+        raise PolicyError(
+            "a limit has either `count: 20`, or both `sum: args.amount` and `over: 1000`",
+            fields.line,
+        )
+    return Limit(
+        window=window,
+        count=fields.whole("count", 0, MAX_COUNT),
+        sum=fields.expression("sum"),
+        over=fields.number("over"),
+        per=fields.choice("per", _PER) or "agent",
+    )
