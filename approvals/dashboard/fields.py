@@ -86,10 +86,13 @@ class _Fields:
         return format_html('<dl class="fields">{}</dl>', mark_safe("".join(rows)))
 
     def _list(self, value: list[Any], schema: Schema, depth: int) -> SafeString:
-        items = []
+        items, described = [], set()
         for index, item in enumerate(value):
             own = labels.describing(item, labels.of_item(schema, index), self._root)
-            items.append(format_html("<li>{}</li>", self._value(item, own, depth + 1)))
+            hint = _hint(own.get("description"))
+            shown = self._value(item, own, depth + 1)
+            items.append(format_html("<li>{}{}</li>", shown, "" if hint in described else hint))
+            described.add(hint)
         return format_html('<ol class="items">{}</ol>', mark_safe("".join(items)))
 
 

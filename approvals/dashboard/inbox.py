@@ -14,9 +14,11 @@ from approvals import deciding
 from approvals.dashboard.access import call_or_404, signed_in
 from approvals.dashboard.listing import Queue
 from approvals.dashboard.marks import escaped_json, json_text
+from approvals.dashboard.questions import answers_to, questions_of
 from approvals.dashboard.story import Story
 from toolhub.calls.models import Call, Decision, Kind
 from toolhub.calls.refusals import NotFound, Refusal
+from toolhub.calls.status import Status
 
 LONGEST_COMMENT = 4000
 
@@ -32,7 +34,7 @@ class DecisionForm(forms.Form):
     def clean_comment(self) -> str:
         comment: str = self.cleaned_data["comment"].replace("\r\n", "\n")
         if not comment and self.cleaned_data.get("decision") == Decision.REJECT:
-            raise forms.ValidationError("Give a reason for rejecting. The agent is told it.")
+            raise forms.ValidationError("Give a reason. The agent is told it.")
         return comment
 
 
@@ -47,7 +49,7 @@ def queue(request: HttpRequest, person: Person) -> HttpResponse:
         "has_agents": Agent.objects.exists,
         "is_list": True,
     }
-    return render(request, "dashboard/inbox.html", context)
+    return _page(request, context)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -60,7 +62,7 @@ def call_page(request: HttpRequest, person: Person, call_id: UUID) -> HttpRespon
         _decide(request, person, call)
     except Refusal as refusal:
         return _refuse(request, person, call_id, refusal)
-    following = Queue(person).after(call_id)
+    following = Queue(person).after(call)
     return redirect(f"{following.get_absolute_url() if following else '/'}?decided={call_id}")
 
 
@@ -90,17 +92,24 @@ def _decide(request: HttpRequest, person: Person, call: Call) -> None:
     form = DecisionForm(request.POST)
     if not form.is_valid():
         raise Refusal(" ".join(str(error) for errors in form.errors.values() for error in errors))
-    deciding.decide(call.id, by=person, **form.cleaned_data)
+    fields = form.cleaned_data
+    # Of a stale form, `decide` has the more useful thing to say.
+    is_current = call.status == Status.PENDING and fields["digest"] == call.digest
+    if is_current and fields["decision"] == Decision.APPROVE:
+        fields |= answers_to(questions_of(call, request.POST))
+    deciding.decide(call.id, by=person, **fields)
 
 
 def _refuse(request: HttpRequest, person: Person, call_id: UUID, refusal: Refusal) -> HttpResponse:
     call = call_or_404(person, call_id)
+    has_changed = request.POST.get("digest", call.digest) != call.digest
     response = _show(
         request,
         person,
         call,
         refusal=str(refusal),
-        has_changed=request.POST.get("digest", call.digest) != call.digest,
+        has_changed=has_changed,
+        entered=questions_of(call, request.POST),
         comment=request.POST.get("comment", ""),
     )
     response.status_code = refusal.status
@@ -109,7 +118,14 @@ def _refuse(request: HttpRequest, person: Person, call_id: UUID, refusal: Refusa
 
 def _show(request: HttpRequest, person: Person, call: Call, **more: Any) -> HttpResponse:
     context = {"queue": Queue(person), "story": Story(call, person), **more}
-    return render(request, "dashboard/inbox.html", context)
+    return _page(request, context)
+
+
+def _page(request: HttpRequest, context: dict[str, Any]) -> HttpResponse:
+    response = render(request, "dashboard/inbox.html", context)
+    story = context["story"]
+    response.has_frames = bool(story and story.has_frames)  # type: ignore[attr-defined]
+    return response
 
 
 def _just_decided(request: HttpRequest, person: Person) -> Decision | None:

@@ -5,6 +5,13 @@ from typing import Any
 Schema = dict[str, Any]
 
 _MOST_STEPS = 6
+_TYPES: dict[type, tuple[str, ...]] = {
+    list: ("array",),
+    str: ("string",),
+    bool: ("boolean",),
+    int: ("integer", "number"),
+    float: ("number",),
+}
 
 
 def describing(value: Any, schema: Any, root: Schema, steps: int = _MOST_STEPS) -> Schema:
@@ -14,8 +21,13 @@ def describing(value: Any, schema: Any, root: Schema, steps: int = _MOST_STEPS) 
     parts = [_target(schema.get("$ref"), root), *schema.get("allOf", [])]
     found = [describing(value, part, root, steps - 1) for part in parts]
     union = schema.get("anyOf") or schema.get("oneOf") or []
-    branches = (describing(value, branch, root, steps - 1) for branch in union)
-    fitting = [branch for branch in branches if _fits(value, branch)]
+    branches = [describing(value, branch, root, steps - 1) for branch in union]
+    # A null is described by what it stands in for.
+    fitting = [branch for branch in branches if branch.get("type") != "null"]
+    if len(fitting) > 1:
+        fitting = [branch for branch in fitting if _fits(value, branch)]
+    if len(fitting) > 1 and type(value) is int:
+        fitting = [branch for branch in fitting if branch.get("type") == "integer"]
     merged: Schema = {}
     for part in (*found, *(fitting if len(fitting) == 1 else [])):
         merged |= {key: item for key, item in part.items() if key != "title"}
@@ -38,10 +50,9 @@ def _target(reference: Any, root: Schema) -> Any:
 
 
 def _fits(value: Any, branch: Schema) -> bool:
-    if isinstance(value, list):
-        return branch.get("type") == "array"
     if not isinstance(value, dict):
-        return isinstance(value, str) and branch.get("type") == "string"
+        allowed = [branch["const"]] if "const" in branch else branch.get("enum", [value])
+        return branch.get("type") in _TYPES.get(type(value), ()) and value in allowed
     properties = branch.get("properties", {})
     tags = {k: v["const"] for k, v in properties.items() if isinstance(v, dict) and "const" in v}
     return (

@@ -12,6 +12,7 @@ from django.views.decorators.http import require_safe
 
 from agents.models import Person
 from approvals.dashboard.access import call_or_404, signed_in
+from approvals.dashboard.batch import BatchOf
 from approvals.dashboard.listing import Queue
 from approvals.dashboard.story import Story
 
@@ -34,6 +35,8 @@ def queue(request: HttpRequest, person: Person) -> HttpResponse:
     # An empty pane takes the first call to arrive. One that shows a call is never replaced.
     current = request.GET.get("current", "")
     story = Story(waiting.calls[0], person) if waiting.calls and not current else None
+    if story and story.has_frames:  # The empty page came with a policy that forbids frames.
+        return HttpResponse(status=204, headers={"HX-Refresh": "true"})
     context = {"queue": waiting, "story": story, "current": story.call.id if story else current}
     return render(request, "dashboard/live_queue.html", context)
 
@@ -54,6 +57,15 @@ def call(request: HttpRequest, person: Person, call_id: UUID) -> HttpResponse:
         "has_buttons": had_buttons and story.may_decide and not has_changed,
     }
     return render(request, "dashboard/live_call.html", context)
+
+
+@require_safe
+@signed_in
+def batch(request: HttpRequest, person: Person, call_id: UUID) -> HttpResponse:
+    found = BatchOf(call_or_404(person, call_id))
+    if not found.call.batch_id or request.GET.get("seen") == found.version:
+        return HttpResponse(status=204)
+    return render(request, "dashboard/call/batch.html", {"batch": found})
 
 
 @require_safe

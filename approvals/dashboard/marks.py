@@ -31,6 +31,10 @@ def visible(text: str) -> SafeString:
     return _marked(text, _pattern(r"\n+| {2,}|^ | $"), _prose_mark)
 
 
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else text[:length] + "…"
+
+
 def json_text(value: Any) -> str:
     """JSON that parses to `value`, indented unless it is large."""
     text = json.dumps(value, ensure_ascii=False)

@@ -1,7 +1,9 @@
 """All that a call's page tells one person. Each part is read only if a template asks for it."""
 
 import hashlib
+import json
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -10,17 +12,21 @@ from django.utils.safestring import SafeString
 
 from agents.access import visible_calls
 from agents.models import Person
+from approvals.dashboard.batch import BatchOf
 from approvals.dashboard.fields import as_fields, as_json
 from approvals.dashboard.listing import Row, rows_of
-from approvals.dashboard.marks import visible_json
+from approvals.dashboard.marks import shortened, visible_json
+from approvals.dashboard.questions import Question, questions_of
 from approvals.dashboard.timeline import Entry, timeline_of
 from toolhub.calls import catalogue
-from toolhub.calls.keeper import live_workers
+from toolhub.calls.keeper import behaviours_with_a_worker
 from toolhub.calls.messages import message_for
 from toolhub.calls.models import Call, Kind
 from toolhub.calls.status import WAITING, Status
 
 RECENT_CALLS = 5
+LATEST_NOTES = 10
+LONGEST_NOTE = 500
 LARGEST_RESULT_SHOWN = 50_000
 
 
@@ -57,7 +63,8 @@ class Story:
     @cached_property
     def version(self) -> str:
         """Changes whenever the live parts of the page would look different."""
-        state = repr([self.call.revision, self.warnings])
+        notes = self.call.progress.count() if self.call.attempt else 0
+        state = repr([self.call.revision, notes, self.warnings])
         return hashlib.sha256(state.encode()).hexdigest()[:16]
 
     @cached_property
@@ -71,10 +78,9 @@ class Story:
             found.append("This agent is disabled, so the call will be denied instead of run.")
         elif not call.agent.may_call(call.tool):
             found.append("This agent may no longer call this tool, so the call will be denied.")
-        holdings = live_workers().values_list("behaviours", flat=True)
         if catalogue.current(call.tool) is None:
             found.append("This tool has been removed, so the call will be denied instead of run.")
-        elif not any(call.definition.behaviour in held for held in holdings):
+        elif call.definition.behaviour not in behaviours_with_a_worker():
             found.append("No live worker holds this tool. The call cannot run until one does.")
         return found
 
@@ -92,6 +98,37 @@ class Story:
         value = self.call.read(Kind.ARGUMENTS)
         schema = self.call.definition.input_schema
         return Shown(as_fields(value, schema), as_json(value)) if value else None
+
+    @cached_property
+    def questions(self) -> list[Question]:
+        """What this person is asked, if they can answer now."""
+        return questions_of(self.call) if self.may_decide else []
+
+    @property
+    def has_frames(self) -> bool:
+        return any(question.has_previews for question in self.questions)
+
+    @cached_property
+    def batch(self) -> BatchOf | None:
+        return BatchOf(self.call) if self.call.batch_id else None
+
+    @cached_property
+    def interim(self) -> Any:
+        if self.call.status != Status.RUNNING:
+            return None
+        return self.call.progress.filter(kind="interim").values_list("value", flat=True).first()
+
+    @cached_property
+    def progress(self) -> list[tuple[datetime, str]]:
+        """The latest notes, oldest first."""
+        if not self.call.attempt:
+            return []
+        latest = self.call.progress.filter(kind="progress").order_by("-number")[:LATEST_NOTES]
+        return [(note.at, _as_text(note.value)) for note in reversed(list(latest))]
+
+    @cached_property
+    def progress_count(self) -> int:
+        return self.call.progress.filter(kind="progress").count()
 
     @property
     def repairs(self) -> Any:
@@ -137,3 +174,8 @@ class Story:
     @cached_property
     def timeline(self) -> list[Entry]:
         return timeline_of(self.call)
+
+
+def _as_text(note: Any) -> str:
+    text = note if isinstance(note, str) else json.dumps(note, ensure_ascii=False)
+    return shortened(text, LONGEST_NOTE)

@@ -18,6 +18,13 @@ _EFFECTS = {"ask": "Held for review.", "allow": "Allowed without review.", "deny
 
 
 @dataclass(frozen=True)
+class Answer:
+    question: str
+    choices: list[str]
+    note: str
+
+
+@dataclass(frozen=True)
 class Entry:
     title: str
     status: str
@@ -26,6 +33,7 @@ class Entry:
     at: datetime
     notes: list[str]
     comment: str
+    answers: list[Answer]
 
 
 def timeline_of(call: Call) -> list[Entry]:
@@ -35,15 +43,30 @@ def timeline_of(call: Call) -> list[Entry]:
 
 def _entry(call: Call, event: Event) -> Entry:
     actor_kind, _, actor = event.actor.partition(":")
+    answers = _answers(call, event)
+    title = _TITLES.get(event.kind, event.kind.replace("_", " ").capitalize())
     return Entry(
-        title=_TITLES.get(event.kind, event.kind.replace("_", " ").capitalize()),
+        title="Answered" if answers else title,
         status=event.data["status"],
         actor_kind=actor_kind,
         actor=actor,
         at=event.at,
         notes=_notes(event),
         comment=call.read(Kind.COMMENT, "", seq=event.seq),
+        answers=answers,
     )
+
+
+def _answers(call: Call, event: Event) -> list[Answer]:
+    given = call.read(Kind.ANSWERS, {"answers": {}}, seq=event.seq)
+    return [
+        Answer(
+            question,
+            choices=answer if isinstance(answer, list) else [answer],
+            note=given["annotations"].get(question, {}).get("notes", ""),
+        )
+        for question, answer in given["answers"].items()
+    ]
 
 
 def _notes(event: Event) -> list[str]:

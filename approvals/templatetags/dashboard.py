@@ -22,6 +22,12 @@ def visible_lines(text: object) -> SafeString:
     return format_html("{}", marks.escaped_json(str(text)))
 
 
+@register.filter
+def shortened(text: str, length: int) -> str:
+    """Unlike `truncatechars`, this counts combining characters and leaves the text as it is."""
+    return marks.shortened(text, length)
+
+
 @register.simple_tag
 def moment(at: datetime, style: str = "exact") -> SafeString:
     """A time in UTC, which the page's script puts into the viewer's zone, or makes `relative`."""

@@ -14,7 +14,7 @@ document.addEventListener("click", (event) => {
   if (event.detail > 1) return event.preventDefault();
   const { comment } = form().elements;
   const lacksReason = event.target.value === "reject" && !comment.value.trim();
-  comment.setCustomValidity(lacksReason ? "Give a reason for rejecting." : "");
+  comment.setCustomValidity(lacksReason ? "Give a reason. The agent is told it." : "");
 });
 
 document.addEventListener("submit", (event) => {

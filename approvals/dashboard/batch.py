@@ -1,0 +1,36 @@
+"""A batch, as the page of one of its calls lists it."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+from approvals.dashboard.listing import rows_of
+from toolhub.calls.models import BatchEntry, Call
+
+
+@dataclass(frozen=True)
+class BatchOf:
+    call: Call
+
+    @cached_property
+    def entries(self) -> list[BatchEntry]:
+        return list(BatchEntry.objects.filter(batch=self.call.batch_id).select_related("call"))
+
+    @property
+    def rows(self) -> list[tuple[BatchEntry, str]]:
+        """Each entry, with the start of its arguments. No result is read."""
+        summaries = {row.call.id: row.summary for row in rows_of(self._calls)}
+        return [(one, summaries[one.call.id] if one.call else "") for one in self.entries]
+
+    @property
+    def may_change(self) -> bool:
+        return not all(call.finished for call in self._calls)
+
+    @property
+    def version(self) -> str:
+        state = repr([(call.status, call.digest) for call in self._calls])
+        return hashlib.sha256(state.encode()).hexdigest()[:16]
+
+    @property
+    def _calls(self) -> list[Call]:
+        return [entry.call for entry in self.entries if entry.call]
