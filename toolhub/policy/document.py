@@ -18,9 +18,11 @@ MAX_EXPANDED = 2 * MAX_BYTES
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _QUOTE_STAR = 'YAML reads a leading * as an alias; quote the pattern, as in "*" or "*_order"'
 _QUOTE_BANG = 'YAML reads a leading ! as a tag; quote the whole value, as in "!has(args.note)"'
+_PLAIN_SPACES = "use plain spaces, not no-break spaces"
 _HINTS = {
     r"^\s*\t": "indent with spaces, not tabs",
-    r"^ *\xa0": "indent with plain spaces, not no-break spaces",
+    r"^ *\xa0|[:-]\xa0": _PLAIN_SPACES,
+    r"^```": "remove the ``` lines around the policy",
     r"[:\[,-]\s*\*": _QUOTE_STAR,
     r":\s+!": _QUOTE_BANG,
     r"(?i)\b(when|sum|message)\s*:": "if the value holds ': ' or starts with a quote or a "
@@ -70,6 +72,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, lines: list[str]) -> PolicyError:
     at = min(mark.line if mark else 0, len(lines) - 1)
     line = lines[at][:500]
     hint = next((hint for sign, hint in _HINTS.items() if re.search(sign, line)), None)
+    # A no-break space after a colon joins its line to the next, where the error is noticed.
+    if hint is None and at and ":\xa0" in lines[at - 1]:
+        at, hint = at - 1, _PLAIN_SPACES
     hint = hint or "check the indentation, brackets and quotes"
     return PolicyError(f"this is not valid YAML ({error.problem}); {hint}", at + 1)
 

@@ -1,5 +1,6 @@
 """CEL expressions: checked and compiled once, then evaluated for each call."""
 
+import math
 import re
 from collections.abc import Callable
 from decimal import Decimal
@@ -34,7 +35,7 @@ _FUNCTIONS = {
     *_ADDED,
 }
 _TYPES = {"int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"}
-_REASONS = {
+_REASONS: dict[type[BaseException], str] = {
     TypeError: "a value is null or of a type that does not fit the operation",
     IndexError: "a list has no item at that position",
     ZeroDivisionError: "it divides by zero",
@@ -93,9 +94,12 @@ class Expression:
         return value
 
     def _compute(self, scope: Scope) -> Any:
-        """A double is good for 15 digits. Past them is the noise in 3 * 0.1."""
+        """Arithmetic is done in doubles, so drop the noise of 3 * 0.1 or 1000.1 - 1000."""
         result = self._evaluate(scope)
-        return Decimal(f"{result:.15g}") if isinstance(result, float) else result
+        if not isinstance(result, float):
+            return result
+        rounded = round(result, 8)
+        return Decimal(f"{rounded if math.isclose(rounded, result) else result:.15g}")
 
     def _evaluate(self, scope: Scope) -> Any:
         try:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from datetime import timedelta
 from typing import Literal
 
 from toolhub.policy import document
@@ -32,13 +33,23 @@ _EMPTY = "the policy is empty; to have no rules, write `rules: []`"
 _NOT_GLOB = re.compile(r"""[{}|;"\\$\u2018\u2019\u201c\u201d]|^['^]|\s-\s""")
 
 
-def parse(text: str | bytes, *, groups: Collection[str] | None = None) -> Policy:
-    """Read a policy, or raise PolicyError. With `groups`, rules may name only those."""
+def parse(
+    text: str | bytes,
+    *,
+    groups: Collection[str] | None = None,
+    default_expiry: timedelta | None = DEFAULT_EXPIRY,
+) -> Policy:
+    """Read a policy, or raise PolicyError.
+
+    With `groups`, rules may name only those. A rule that states no expiry must escalate before
+    `default_expiry`, unless that is None.
+    """
     known = None if groups is None else {group.strip().lower() for group in groups}
     rules: dict[str, Rule] = {}
     for node in _rule_nodes(document.read(text)):
         fields = Fields(node, _RULE_KEYS, "a rule")
         rule = _rule(fields, known)
+        _check_escalation(rule, fields, rule.expires_after or default_expiry)
         if (first := rules.setdefault(rule.name.casefold(), rule)) is not rule:
             raise PolicyError(
                 f"duplicate rule name {shown(rule.name)}, also on line {first.line}; rename one",
@@ -69,7 +80,7 @@ def _rule_nodes(root: document.Node | None) -> list[document.Node]:
 def _rule(fields: Fields, groups: set[str] | None) -> Rule:
     name = _name(fields)
     effect = _effect(fields)
-    rule = Rule(
+    return Rule(
         name=name,
         line=fields.line,
         tools=_patterns(fields, "tools"),
@@ -85,8 +96,6 @@ def _rule(fields: Fields, groups: set[str] | None) -> Rule:
         message=_message(fields),
         limit=_limit(fields.node("limit")) if "limit" in fields else None,
     )
-    _check_escalation(rule, fields)
-    return rule
 
 
 def _name(fields: Fields) -> str:
@@ -143,13 +152,12 @@ def _groups(fields: Fields, key: str, known: set[str] | None) -> tuple[str, ...]
     return tuple(names)
 
 
-def _check_escalation(rule: Rule, fields: Fields) -> None:
+def _check_escalation(rule: Rule, fields: Fields, expiry: timedelta | None) -> None:
     if rule.escalate_to and not rule.escalate_after:
         raise fields.refusal("escalate_to", "add escalate_after, to say when")
     if rule.escalate_after and not rule.escalate_to:
         raise fields.refusal("escalate_after", "add escalate_to, to say to which groups")
-    expiry = rule.expires_after or DEFAULT_EXPIRY
-    if rule.escalate_after and rule.escalate_after >= expiry:
+    if expiry and rule.escalate_after and rule.escalate_after >= expiry:
         raise fields.refusal(
             "escalate_after",
             f"the call expires after {spell(expiry)}; escalate sooner, or raise expires_after",

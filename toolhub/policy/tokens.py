@@ -7,8 +7,8 @@ from itertools import accumulate
 _TOKEN = re.compile(
     r"""
     //[^\n]*
-    | [bB]?[rR](?: '''.*?''' | \"\"\".*?\"\"\" | '[^'\n\r]*' | "[^"\n\r]*" )
-    | [bB]?(?: '''(?:\\.|[^\\])*?''' | \"\"\"(?:\\.|[^\\])*?\"\"\"
+    | [bB]?[rR](?: '{3}.*?'{3} | "{3}.*?"{3} | '[^'\n\r]*' | "[^"\n\r]*" )
+    | [bB]?(?: '{3}(?:\\.|[^\\])*?'{3} | "{3}(?:\\.|[^\\])*?"{3}
              | '(?:\\.|[^'\\\n\r])*' | "(?:\\.|[^"\\\n\r])*" )
     | [A-Za-z_][A-Za-z_0-9]*
     | 0x[0-9a-fA-F]+[uU]? | [0-9]*\.?[0-9]+(?:[eE][+-]?[0-9]+)?[uU]?
@@ -19,8 +19,9 @@ _TOKEN = re.compile(
 _OPENERS, _CLOSERS = {"(", "[", "{"}, {")", "]", "}"}
 _ARITHMETIC = {"+", "-", "*", "/"}
 _OPERATORS = {
+    *(".", "?", "!", "%", "<", ">", "<=", ">=", "==", "!=", "&&", "||", "in"),
     *_ARITHMETIC,
-    *["%", ".", "?", "!", "<", ">", "<=", ">=", "==", "!=", "&&", "||", "in", "(", "[", "{"],
+    *_OPENERS,
 }
 MACROS = frozenset({"all", "exists", "exists_one", "existsOne", "map", "filter"})
 
@@ -51,13 +52,20 @@ class Tokens:
             elif (
                 word.isidentifier()
                 and word not in ("true", "false", "null", "in", *bound)
-                and self._at(at - 1) != "."
+                and not self._is_member(at)
                 and self._at(at + 1) != "("
             ):
                 yield at, word
 
+    def _is_member(self, at: int) -> bool:
+        return self._at(at - 1) == "." and not self._starts_operand(at - 1)
+
+    def _starts_operand(self, at: int) -> bool:
+        return at == 0 or self._at(at - 1) in {*_OPERATORS, ",", ":"}
+
     def variables(self) -> set[str]:
-        return {word for _, word in self._free()}
+        """Their names; one written with a leading dot keeps it, as it does in `cel`."""
+        return {"." * (self._at(at - 1) == ".") + word for at, word in self._free()}
 
     def fields(self, variable: str) -> set[str | None]:
         """The fields read straight from a variable; None stands for any other use of it."""
@@ -89,6 +97,6 @@ class Tokens:
             elif word == "]":
                 del is_index[-1:]
             elif word.isdigit() and not any(is_index) and float(word) < 2**53:
-                if {before, after} & _ARITHMETIC and "%" not in (before, after):
-                    words[at] += ".0"
+                is_operand = {before, after} & _ARITHMETIC and "%" not in (before, after)
+                words[at] += ".0" if is_operand else ""
         return " ".join(words)
