@@ -154,13 +154,18 @@ def test_the_page_says_when_it_is_offline_and_then_catches_up(stack, visit):
 
 
 def test_an_expired_session_returns_to_the_call_and_its_draft(stack, visit):
-    page = visit(change(stack, "expiring"))
+    page = visit(ask(stack))
     address = page.url
+    page.get_by_role("checkbox", name="Basket").check()
+    page.get_by_label("Your own answer").first.fill("Autumn")
     page.get_by_label("Reason or comment").fill("Half a th")
     page.context.clear_cookies(name="toolhub_session")
     sign_in(page)
     assert page.url == address
     expect(page.get_by_label("Reason or comment")).to_have_value("Half a th")
+    expect(page.get_by_label("Your own answer").first).to_have_value("Autumn")
+    chosen = page.locator(":checked").evaluate_all("(all) => all.map((one) => one.value)")
+    assert chosen == ["other", "1"]
 
 
 def test_focus_and_a_half_typed_reason_survive_live_updates(stack, visit):

@@ -25,13 +25,32 @@ document.addEventListener("submit", (event) => {
   setTimeout(() => form()?.removeAttribute("aria-busy"), 5000);
 });
 
+const texts = () => [...form().querySelectorAll("textarea")];
+const choices = () => [...form().querySelectorAll("[type=radio], [type=checkbox]")];
+
 document.addEventListener("input", ({ target }) => {
-  if (target.id !== "comment") return;
-  target.setCustomValidity("");
-  sessionStorage.setItem(draftKey(), target.value);
+  if (!form()?.contains(target)) return;
+  form().elements.comment.setCustomValidity("");
+  const draft = {
+    digest: form().elements.digest.value,
+    texts: Object.fromEntries(texts().map((text) => [text.name, text.value])),
+    choices: choices().map((choice) => choice.checked),
+  };
+  sessionStorage.setItem(draftKey(), JSON.stringify(draft));
 });
 
-if (form()) form().elements.comment.value ||= sessionStorage.getItem(draftKey()) ?? "";
+function restore(draft) {
+  for (const text of texts()) {
+    text.value ||= draft.texts[text.name] ?? "";
+    if (text.value) text.closest("details")?.setAttribute("open", "");
+  }
+  // Choices go by position, so they mean nothing once the call has changed.
+  if (draft.digest !== form().elements.digest.value) return;
+  choices().forEach((choice, at) => (choice.checked = draft.choices[at]));
+}
+
+const saved = form() && sessionStorage.getItem(draftKey());
+if (saved) restore(JSON.parse(saved));
 
 const decided = document.querySelector(".decided a");
 if (decided) sessionStorage.removeItem(`draft:${decided.getAttribute("href")}`);
