@@ -7,7 +7,13 @@ from django.http import HttpRequest
 
 from agents.models import Agent, Person
 from toolhub.audit.models import Event
-from toolhub.calls.models import Call, Decision, Registration, ToolVersion, Worker
+from toolhub.calls.models import (
+    Call,
+    Decision,
+    Registration,
+    ToolVersion,
+    Worker,
+)
 
 _COLUMNS = {
     Agent: ["name", "allow", "is_active", "created_at"],
@@ -19,7 +25,7 @@ _COLUMNS = {
     ToolVersion: ["name", "digest", "created_at"],
     Worker: ["name", "concurrency", "alive_until"],
 }
-_HIDDEN = {"password", "salt", "fingerprint", "tool_key"}
+_HIDDEN = {"password", "salt", "fingerprint", "tool_key", "behalf"}
 
 
 class ReadOnly(admin.ModelAdmin):  # type: ignore[type-arg]

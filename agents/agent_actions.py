@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from django.db import transaction
 
 from agents import keys
-from agents.models import Agent
+from agents.models import Agent, Person
 from agents.names import checked_name, listed
 from toolhub.audit.actors import Actor
 from toolhub.audit.events import CONFIGURATION, log
@@ -22,7 +22,9 @@ def find_agent(name: str) -> Agent:
 
 
 @transaction.atomic
-def add_agent(name: str, allow: Iterable[str], *, actor: Actor) -> tuple[Agent, str]:
+def add_agent(
+    name: str, allow: Iterable[str], *, owner: Person | None = None, actor: Actor
+) -> tuple[Agent, str]:
     """Gives the agent and its key."""
     name = checked_name("an agent", name)
     if Agent.objects.filter(name__iexact=name).exists():
@@ -30,6 +32,8 @@ def add_agent(name: str, allow: Iterable[str], *, actor: Actor) -> tuple[Agent, 
     agent = Agent.objects.create(name=name, allow=_patterns(allow))
     secret, key = keys.issue(agent)
     log(CONFIGURATION, "agent_added", actor=actor, agent=name, allow=agent.allow, key=key.hint)
+    if owner:
+        set_owner(agent, owner, actor=actor)
     return agent, secret
 
 
@@ -47,6 +51,14 @@ def set_allowed(agent: Agent, allow: Iterable[str], *, actor: Actor) -> None:
     agent.allow = _patterns(allow)
     agent.save(update_fields=["allow"])
     log(CONFIGURATION, "agent_changed", actor=actor, agent=agent.name, allow=agent.allow)
+
+
+@transaction.atomic
+def set_owner(agent: Agent, owner: Person | None, *, actor: Actor) -> None:
+    """An owner cannot approve their agent's calls, unless a rule allows it."""
+    agent.owner = owner
+    agent.save(update_fields=["owner"])
+    log(CONFIGURATION, "agent_changed", actor=actor, agent=agent.name, owner=owner and owner.name)
 
 
 @transaction.atomic

@@ -8,6 +8,8 @@ from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
+from django.utils import timezone
 
 from agents import keys
 from agents.lockout import counted_as
@@ -15,8 +17,13 @@ from agents.models import Person, Role
 from agents.names import checked_name, listed
 from toolhub.audit.actors import Actor
 from toolhub.audit.events import CONFIGURATION, log
+from toolhub.calls import sweep
+from toolhub.calls.governing import reconsider
+from toolhub.calls.models import Call
+from toolhub.calls.quorum import lapse_votes
 from toolhub.calls.refusals import Conflict, NotFound, Refusal
 from toolhub.calls.status import WAITING
+from toolhub.calls.transitions import record
 
 
 def new_password() -> str:
@@ -27,6 +34,11 @@ def find_person(name: str) -> Person:
     if person := Person.objects.filter(name__iexact=name.strip()).first():
         return person
     raise NotFound(f"There is nobody named {name!r}. `toolhub user list` shows who there is.")
+
+
+def known_groups() -> set[str]:
+    """A group exists for as long as anyone is in it."""
+    return {group for groups in Person.objects.values_list("groups", flat=True) for group in groups}
 
 
 def add_person(
@@ -49,13 +61,16 @@ def add_person(
     return person
 
 
-@transaction.atomic
 def change_person(
     person: Person, *, roles: Iterable[str], groups: Iterable[str], email: str, actor: Actor
 ) -> None:
     _describe(person, roles, groups, email)
-    person.save(update_fields=["roles", "groups", "email"])
-    _log("person_changed", person, actor, roles=person.roles, groups=person.groups)
+    with transaction.atomic():
+        person.save(update_fields=["roles", "groups", "email"])
+        _log("person_changed", person, actor, roles=person.roles, groups=person.groups)
+    sweep.for_each(
+        _voted_on(person), lambda call: reconsider(call, "reviewer_changed", actor=actor)
+    )
 
 
 def reset_password(person: Person, password: str, *, actor: Actor) -> None:
@@ -76,14 +91,27 @@ def issue_token(person: Person, *, actor: Actor) -> str:
     return secret
 
 
-@transaction.atomic
 def disable_person(person: Person, *, actor: Actor) -> None:
-    """End sign-ins and tokens. Their approval of a call that has not started stops counting."""
+    """End sign-ins, tokens and grants. Their approval of a call that has not started lapses."""
     person.is_active = False
     person.set_unusable_password()  # Sessions are tied to the password's hash.
-    person.save(update_fields=["is_active", "password"])
-    person.decisions.filter(call__status__in=WAITING).update(lapsed=True)
-    _log("person_disabled", person, actor, revoked=keys.revoke_all(person))
+    with transaction.atomic():
+        person.save(update_fields=["is_active", "password"])
+        grants = list(person.grants.filter(revoked_at=None).values_list("id", flat=True))
+        person.grants.filter(id__in=grants).update(revoked_at=timezone.now())
+        _log("person_disabled", person, actor, revoked=keys.revoke_all(person), grants=grants)
+
+    def withdraw(call: Call) -> None:
+        record(call, "vote_lapsed", actor=actor, data={"lapsed": lapse_votes(call, of=person)})
+        reconsider(call, "approval_lapsed", actor=actor)
+
+    while sweep.for_each(_voted_on(person), withdraw):
+        pass
+
+
+def _voted_on(person: Person) -> QuerySet[Call]:
+    standing = person.decisions.filter(lapsed=False, call=OuterRef("id"))
+    return Call.objects.filter(Exists(standing), status__in=WAITING)
 
 
 def enable_person(person: Person, password: str, *, actor: Actor) -> None:

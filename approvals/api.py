@@ -1,22 +1,38 @@
 """The decisions route of the REST API."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from agents import access
 from agents.api import bodies, replies
 from agents.api.authentication import caller_of
+from agents.api.problems import InvalidRequest
 from agents.api.responses import WAIT, documented, respond_with_call
-from approvals import deciding
+from approvals import deciding, editing, granting
+from approvals.eligibility import as_reviewer
+from toolhub.policy.durations import parse_duration
+from toolhub.tools.errors import Fault
 
 
 class Annotation(bodies.Body):
     notes: bodies.Text
+
+
+class GrantBody(bodies.Body):
+    expires_after: str = Field(description="Such as `30m` or `4h`; at most 30 days.")
+    uses: int
+    arguments: list[str] = Field([], description="Arguments whose values must be the same.")
+
+    def terms(self) -> granting.Terms:
+        try:
+            return granting.Terms(parse_duration(self.expires_after), self.uses, self.arguments)
+        except ValueError as error:
+            raise InvalidRequest([Fault(("grant", "expires_after"), str(error))]) from None
 
 
 class DecisionBody(bodies.Body):
@@ -27,27 +43,43 @@ class DecisionBody(bodies.Body):
         None, description="For a question: a label, free text or a list, by each question's text."
     )
     annotations: dict[str, Annotation] | None = Field(None, description="Notes on the answers.")
+    arguments: Any = Field(None, description="An edit: all the arguments, as they should be.")
+    grant: GrantBody | None = Field(None, description="Also approve further calls like this one.")
+
+    @model_validator(mode="after")
+    def _edit_stands_alone(self) -> Self:
+        has_more = self.decision == "reject" or self.answers or self.annotations or self.grant
+        if self.arguments is not None and has_more:
+            raise ValueError("`arguments` goes only with `approve`, and with no answers or grant")
+        return self
 
 
 class DecisionsView(APIView):
     @extend_schema(
         operation_id="decide_call",
-        summary="Approve or reject a call",
+        summary="Approve, edit or reject a call",
         description="For reviewers. A stale digest, or a call that is not pending, gives 409.",
         request=DecisionBody,
         parameters=[WAIT],
         responses=documented({200: replies.Call}, 400, 403, 404, 409, 413, 422),
     )
     def post(self, request: Request, id: str) -> HttpResponse:
-        reviewer = deciding.as_reviewer(caller_of(request))
+        reviewer = as_reviewer(caller_of(request))
         wait, body = bodies.wait_of(request), bodies.read_body(request, DecisionBody)
+        call_id = access.find_call(reviewer, id).id
+        said: dict[str, Any] = {
+            "digest": body.digest,
+            "by": reviewer,
+            "comment": body.comment or "",
+        }
+        if body.arguments is not None:
+            return respond_with_call(request, editing.edit(call_id, body.arguments, **said), wait)
         call = deciding.decide(
-            access.find_call(reviewer, id).id,
+            call_id,
             body.decision,
-            digest=body.digest,
-            by=reviewer,
-            comment=body.comment or "",
             answers=body.answers,
             notes={text: one.notes for text, one in (body.annotations or {}).items()},
+            grant=body.grant.terms() if body.grant else None,
+            **said,
         )
         return respond_with_call(request, call, wait)

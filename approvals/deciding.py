@@ -1,16 +1,22 @@
 """A reviewer's decision on a call."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
 from django.utils import timezone
 
 from agents.models import Caller, Person
+from approvals import granting
+from approvals.eligibility import as_reviewer, bar_to_approving, bar_to_rejecting
+from toolhub.audit.actors import SERVER
 from toolhub.builtin.answers import BadAnswer, read_answers
+from toolhub.calls import governing, policies, quorum
 from toolhub.calls.models import Call, Decision, Kind
-from toolhub.calls.refusals import Conflict, Forbidden, Refusal
+from toolhub.calls.refusals import Conflict, Refusal
 from toolhub.calls.status import Status
-from toolhub.calls.transitions import locked, transition
+from toolhub.calls.transitions import locked, record, transition
 
 
 def decide(
@@ -22,40 +28,51 @@ def decide(
     comment: str = "",
     answers: dict[str, Any] | None = None,
     notes: dict[str, str] | None = None,
+    grant: granting.Terms | None = None,
 ) -> Call:
-    """Approve or reject a pending call. `digest` names the arguments that the reviewer saw.
+    """Approve or reject a pending call. `digest` names what the reviewer saw.
 
     A question is approved by giving `answers`, and perhaps `notes`, keyed by its text.
     """
-    reviewer = as_reviewer(by)
-    with locked(call_id) as call:
-        _check_open(call, digest)
-        said: dict[Kind, Any] = {Kind.COMMENT: comment.strip()} if comment.strip() else {}
-        if decision == Decision.APPROVE and call.definition.asks_questions:
+    reviewer, is_approval = as_reviewer(by), decision == Decision.APPROVE
+    with still_open(call_id, digest) as call:
+        if bar := (bar_to_approving if is_approval else bar_to_rejecting)(call, reviewer):
+            raise bar
+        said = commented(comment)
+        if is_approval and call.definition.asks_questions:
             said[Kind.ANSWERS] = _answered(call, answers or {}, notes or {})
         elif answers or notes:
             raise Refusal("Answers go only with the approval of a question.")
-        _vote(call, reviewer, decision, said)
+        vote(call, reviewer, decision, said)
+        if grant:
+            granting.make_grant(call, reviewer, grant)
     return call
 
 
-def as_reviewer(caller: Caller) -> Person:
-    if not isinstance(caller, Person):
-        raise Forbidden("An agent can never decide a call.")
-    if not caller.may_decide:
-        raise Forbidden("Only someone with the role reviewer can decide a call.")
-    return caller
+@contextmanager
+def still_open(call_id: UUID, digest: str) -> Iterator[Call]:
+    """The call, locked and under the present policy, if it is pending and as it was seen."""
+    with locked(call_id) as call:
+        if call.status == Status.PENDING:
+            governing.catch_up(call, policies.in_force(), actor=SERVER)
+        if not (obstacle := _obstacle(call, digest)):
+            yield call
+            return
+    raise Conflict(obstacle)  # Outside the transaction, so that what catching up did is kept.
 
 
-def _check_open(call: Call, digest: str) -> None:
+def _obstacle(call: Call, digest: str) -> str | None:
     if call.status != Status.PENDING:
-        raise Conflict(f"This call is no longer pending: its status is {call.status}.")
+        return f"This call is no longer pending: its status is {call.status}."
     if call.expires_at and call.expires_at <= timezone.now():
-        raise Conflict("This call has expired.")
+        return "This call has expired."
     if digest.strip().lower() != call.digest:
-        raise Conflict(
-            "The digest is not this call's: it has changed since you saw it. Read it again."
-        )
+        return "The digest is not this call's: it has changed since you saw it. Read it again."
+    return None
+
+
+def commented(comment: str) -> dict[Kind, Any]:
+    return {Kind.COMMENT: comment.strip()} if comment.strip() else {}
 
 
 def _answered(call: Call, answers: dict[str, Any], notes: dict[str, str]) -> dict[str, Any]:
@@ -65,19 +82,25 @@ def _answered(call: Call, answers: dict[str, Any], notes: dict[str, str]) -> dic
         raise Refusal(str(error)) from None
 
 
-def _vote(call: Call, reviewer: Person, decision: str, said: dict[Kind, Any]) -> None:
+def vote(call: Call, reviewer: Person, decision: str, said: dict[Kind, Any]) -> None:
+    """Record a decision on a `locked` call. One rejection ends it; enough approvals queue it."""
     votes = call.votes
-    is_approval = decision == Decision.APPROVE
-    event = transition(
-        call,
-        to=Status.QUEUED if is_approval else Status.REJECTED,
-        kind="approved" if is_approval else "rejected",
-        actor=reviewer.actor,
-        payloads=said,
-        data={"decision": decision, "groups": reviewer.groups},
-        reviewed=True,
-    )
-    vote = Decision.objects.create(
+    change: dict[str, Any] = {
+        "actor": reviewer.actor,
+        "payloads": said,
+        "data": {"decision": decision, "groups": reviewer.groups},
+        "reviewed": True,
+    }
+    required = quorum.tallied(call, call.required, {*quorum.approvers(call), reviewer})
+    if decision == Decision.REJECT:
+        event = transition(call, to=Status.REJECTED, **change)
+    elif quorum.are_met(required):
+        met = [one.as_json() for one in required]
+        event = transition(call, to=Status.QUEUED, kind="approved", requirements=met, **change)
+    else:
+        waiting = quorum.holding(required, call.held_at or call.created_at)
+        event = record(call, "voted", **waiting, **change)
+    cast = Decision.objects.create(
         call=call,
         seq=event.seq,
         reviewer=reviewer,
@@ -86,4 +109,4 @@ def _vote(call: Call, reviewer: Person, decision: str, said: dict[Kind, Any]) ->
         groups=reviewer.groups,
         created_at=event.at,
     )
-    votes.append(vote)
+    votes.append(cast)

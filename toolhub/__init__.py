@@ -10,6 +10,7 @@ from toolhub.tools.errors import (
     ToolError,
 )
 from toolhub.tools.permissions import Allow, Ask, Deny
+from toolhub.tools.previews import Preview
 from toolhub.tools.tool import Tool
 from toolhub.tools.toolset import ToolRegistry, ToolSet
 
@@ -22,6 +23,7 @@ __all__ = [
     "Deny",
     "InvalidArguments",
     "InvalidResult",
+    "Preview",
     "Tool",
     "ToolCancelled",
     "ToolContext",

@@ -17,6 +17,10 @@ usage: toolhub [--env-file FILE] COMMAND ...
   worker    Run tools, taking calls from Redis.
   agent     Add and manage agents and their keys.
   user      Add and manage people: reviewers, auditors and admins.
+  policy    Apply, export and backtest the rules.
+  grant     List and revoke grants.
+  tool      List the tools, and switch one off or on.
+  pause     Start no call until `toolhub resume`.
   audit     Verify the record.
   migrate   Create or upgrade the database.
 

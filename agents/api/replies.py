@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from rest_framework.request import Request
 
 from toolhub.calls import models
-from toolhub.calls.messages import message_for
+from toolhub.calls.messages import message_for, original_arguments
 from toolhub.calls.models import Kind
 from toolhub.calls.status import Status
 from toolhub.tools.tool import Definition
@@ -49,6 +49,32 @@ class Decision(Reply):
     created_at: datetime
 
 
+class Verdict(Reply):
+    effect: Literal["allow", "ask", "deny"]
+    reasons: list[str]
+    policy: int | None = Field(description="The version of the policy that decided.")
+    rules: list[str]
+    grant: int | None
+
+
+class Requirement(Reply):
+    rule: str | None = Field(description="Null where it is the tool that asks.")
+    reviewers: list[str] = Field(description="Groups. None named means every reviewer.")
+    approvals: int
+    met: bool
+
+
+class Preview(Reply):
+    status: Literal["ready", "failed"]
+    text: str | None
+    table: list[dict[str, Any]] | None
+    before: Any
+    after: Any
+    fingerprint: Any
+    resource: Any
+    error: Error | None
+
+
 class Call(Reply):
     id: UUID
     tool: str
@@ -59,6 +85,10 @@ class Call(Reply):
     arguments: dict[str, Any] = Field(description="As frozen: defaults in, secrets masked.")
     repairs: list[Fault] = Field(description="Where the arguments differ from what was sent.")
     digest: str = Field(description="Names these exact arguments. A decision must quote it.")
+    original_arguments: dict[str, Any] | None = Field(description="Set after a reviewer's edit.")
+    preview: Preview | None = Field(description="Null until a worker has taken it.")
+    verdict: Verdict
+    requirements: list[Requirement]
     reason: str | None
     context: dict[str, Any]
     result: Any
@@ -109,6 +139,15 @@ def call_reply(call: models.Call, base: str) -> Call:
         arguments=call.read(Kind.ARGUMENTS, {}),
         repairs=call.read(Kind.REPAIRS, []),
         digest=call.digest,
+        original_arguments=original_arguments(call) if call.edited else None,
+        preview=call.read(Kind.PREVIEW),
+        verdict=call.read(Kind.VERDICT),
+        requirements=[
+            Requirement(
+                rule=one.rule or None, reviewers=one.groups, approvals=one.approvals, met=one.met
+            )
+            for one in call.required
+        ],
         reason=call.read(Kind.REASON),
         context=call.read(Kind.CONTEXT, {}),
         result=call.read(Kind.RESULT),

@@ -53,14 +53,16 @@ class Migration(migrations.Migration):
                 ("allow", models.JSONField(default=list)),
                 ("is_active", models.BooleanField(default=True)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="agents",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
             ],
-            options={
-                "constraints": [
-                    models.UniqueConstraint(
-                        django.db.models.functions.text.Lower("name"), name="agent_name"
-                    )
-                ],
-            },
         ),
         migrations.CreateModel(
             name="Key",
@@ -94,17 +96,22 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "constraints": [
-                    models.CheckConstraint(
-                        condition=models.Q(
-                            models.Q(("agent", None), ("person__isnull", False)),
-                            models.Q(("agent__isnull", False), ("person", None)),
-                            _connector="OR",
-                        ),
-                        name="key_has_one_owner",
-                    )
-                ],
-            },
+        ),
+        migrations.AddConstraint(
+            model_name="agent",
+            constraint=models.UniqueConstraint(
+                django.db.models.functions.text.Lower("name"), name="agent_name"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="key",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    models.Q(("agent", None), ("person__isnull", False)),
+                    models.Q(("agent__isnull", False), ("person", None)),
+                    _connector="OR",
+                ),
+                name="key_has_one_owner",
+            ),
         ),
     ]

@@ -16,6 +16,7 @@ from approvals.dashboard.listing import Queue
 from approvals.dashboard.marks import escaped_json, json_text
 from approvals.dashboard.questions import answers_to, questions_of
 from approvals.dashboard.story import Story
+from approvals.eligibility import as_reviewer
 from toolhub.calls.models import Call, Decision, Kind
 from toolhub.calls.refusals import NotFound, Refusal
 from toolhub.calls.status import Status
@@ -88,7 +89,7 @@ def whole_result(request: HttpRequest, person: Person, call_id: UUID) -> HttpRes
 
 
 def _decide(request: HttpRequest, person: Person, call: Call) -> None:
-    deciding.as_reviewer(person)
+    as_reviewer(person)
     form = DecisionForm(request.POST)
     if not form.is_valid():
         raise Refusal(" ".join(str(error) for errors in form.errors.values() for error in errors))

@@ -11,11 +11,11 @@ from django.conf import settings
 from django.utils import timezone
 
 from toolhub.audit.actors import Actor
-from toolhub.calls import barriers, catalogue
-from toolhub.calls.models import Call, Kind
-from toolhub.calls.status import TRANSITIONS, Status
+from toolhub.calls import barriers, catalogue, governing, policies, previews, quorum, resources
+from toolhub.calls.messages import TOOL_DISABLED
+from toolhub.calls.models import Call, Kind, Registration
+from toolhub.calls.status import TRANSITIONS, WAITING, Status
 from toolhub.calls.transitions import locked, record, transition
-from toolhub.calls.verdicts import deny, has_leave, lapse_votes
 from toolhub.tools.tool import Tool
 
 logger = logging.getLogger(__name__)
@@ -45,58 +45,88 @@ def lease_end() -> datetime:
 
 
 def claim(call_id: UUID, worker: WorkerIdentity) -> tuple[Call, Tool] | None:
-    """Take a queued call for this process. None if it is not to run here and now."""
+    """Take a call for this process: to run it, or, if it `awaits_preview`, to take that."""
     with locked(call_id) as call:
-        if call.status != Status.QUEUED or not recheck(call, actor=worker.actor):
+        is_due = call.status == Status.QUEUED or (call.status in WAITING and call.awaits_preview)
+        if not is_due or not recheck(call, actor=worker.actor) or not (tool := _held(call)):
             return None
-        if not barriers.take_turn(call):
-            return None
-        tool = catalogue.held().get(call.tool)
-        if tool is None or tool.definition.behaviour != call.definition.behaviour:
-            logger.warning(
-                "Call %s stays queued: this process holds %s definition of %s. Was its file "
-                "changed since start-up, or does it compute a default on import?",
-                *(call.id, "another" if tool else "no", call.tool),
-            )
-            return None
-        transition(
-            call,
-            to=Status.RUNNING,
-            kind="started",
-            actor=worker.actor,
-            attempt=call.attempt + 1,
-            worker_id=worker.id,
-            pid=os.getpid(),
-            lease_until=lease_end(),
-        )
+        if call.awaits_preview:
+            is_claimed = previews.claim(call, actor=worker.actor)
+        elif is_claimed := barriers.take_turn(call) and resources.is_free(call):
+            _start(call, worker)
         call.payload(Kind.SEALED)  # Read now: nothing may fail between the claim and the run.
-    return call, tool
+    return (call, tool) if is_claimed else None
 
 
 def recheck(call: Call, *, actor: Actor) -> bool:
-    """Whether a `locked`, queued call may start now. If it never may as it stands, it moves on."""
-    current = catalogue.current(call.tool)
+    """Whether a worker may go on with a `locked`, waiting call. If it never may, the call moves."""
+    current = policies.in_force()
+    registration = Registration.objects.get(name=call.tool)
     if call.expires_at and call.expires_at <= timezone.now():
         transition(call, to=Status.EXPIRED, actor=actor)
-    elif not call.agent.is_active:
-        deny(call, "The agent has been disabled.", actor=actor)
-    elif not call.agent.may_call(call.tool):
-        deny(call, "The agent is no longer allowed to call this tool.", actor=actor)
-    elif current is None:
-        deny(call, "The tool has been removed.", actor=actor)
-    elif not has_leave(call):
-        lapsed = {"lapsed": lapse_votes(call)}
-        transition(call, to=Status.PENDING, kind="approval_lapsed", actor=actor, data=lapsed)
-    else:
-        return current.behaviour == call.definition.behaviour
-    return False
+        return False
+    if obstacle := _obstacle(call, registration):
+        if call.status == Status.QUEUED:
+            governing.deny(call, obstacle, actor=actor)
+        return False
+    governing.catch_up(call, current, actor=actor)
+    if call.status == Status.QUEUED and not _has_leave(call):
+        governing.reconsider(call, "approval_lapsed", actor=actor)
+    offered = registration.definition
+    return (
+        (call.status == Status.QUEUED or (call.status == Status.PENDING and call.awaits_preview))
+        and not current.is_paused
+        and bool(offered and offered.behaviour == call.definition.behaviour)
+    )
+
+
+def _obstacle(call: Call, registration: Registration) -> str | None:
+    if not call.agent.is_active:
+        return "The agent has been disabled."
+    if not call.agent.may_call(call.tool):
+        return "The agent is no longer allowed to call this tool."
+    if registration.version_id is None:
+        return "The tool has been removed."
+    return None if registration.is_enabled else TOOL_DISABLED
+
+
+def _has_leave(call: Call) -> bool:
+    """False also for a call that a grant let through: only judging it again can tell."""
+    return quorum.is_approved(call) if call.needs_approval else call.grant_id is None
+
+
+def _held(call: Call) -> Tool | None:
+    tool = catalogue.held().get(call.tool)
+    if tool and tool.definition.behaviour == call.definition.behaviour:
+        return tool
+    logger.warning(
+        "Call %s stays queued: this process holds %s definition of %s. Was its file "
+        "changed since start-up, or does it compute a default on import?",
+        *(call.id, "another" if tool else "no", call.tool),
+    )
+    return None
+
+
+def _start(call: Call, worker: WorkerIdentity) -> None:
+    transition(
+        call,
+        to=Status.RUNNING,
+        kind="started",
+        actor=worker.actor,
+        attempt=call.attempt + 1,
+        worker_id=worker.id,
+        pid=os.getpid(),
+        lease_until=lease_end(),
+    )
 
 
 def finish(call_id: UUID, attempt: int, outcome: Outcome, *, actor: Actor) -> None:
     """Record how an attempt ended, however late."""
     with locked(call_id) as call:
         is_awaited = call.status in (Status.RUNNING, Status.UNKNOWN) and call.attempt == attempt
-        if is_awaited and outcome.status in TRANSITIONS[call.status]:
+        if is_awaited and (call.status, outcome.status) == (Status.RUNNING, Status.PENDING):
+            previews.send_back(call, outcome.payloads[Kind.PREVIEW], actor=actor)
+        elif is_awaited and outcome.status in TRANSITIONS[call.status]:
             transition(
                 call,
                 to=outcome.status,
@@ -115,7 +145,7 @@ def finish(call_id: UUID, attempt: int, outcome: Outcome, *, actor: Actor) -> No
 def give_up(call: Call, cause: str, *, actor: Actor) -> None:
     """A `locked`, running call has lost its process. Run it again only if that is safe."""
     data = {"cause": cause}
-    if not call.options.idempotent or call.attempt >= MAX_ATTEMPTS:
+    if not call.options.idempotent or call.attempt - call.returns >= MAX_ATTEMPTS:
         transition(call, to=Status.UNKNOWN, actor=actor, data=data)
     elif call.cancel_requested_at:
         transition(call, to=Status.CANCELLED, actor=actor, data=data)

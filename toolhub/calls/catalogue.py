@@ -4,7 +4,8 @@ from django.db import transaction
 
 from toolhub.audit import events
 from toolhub.audit.actors import SERVER
-from toolhub.calls.models import Installation, Registration, ToolVersion
+from toolhub.calls import policies
+from toolhub.calls.models import Registration, ToolVersion
 from toolhub.tools import jsontext
 from toolhub.tools.loading import Toolbox
 from toolhub.tools.tool import Definition, Tool
@@ -35,7 +36,7 @@ def register() -> None:
     if tools is _registered:
         return
     with transaction.atomic():
-        Installation.objects.select_for_update().first()  # Servers that start together take turns.
+        policies.take_turns()  # Servers may start together.
         current = dict(Registration.objects.values_list("name", "version"))
         for name, tool in tools.items():
             if current.get(name) != tool.definition.digest:

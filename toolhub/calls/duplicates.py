@@ -75,7 +75,7 @@ def _still_holds_key(call: Call, tool: Tool) -> bool:
         return False
     if call.status == Status.FAILED:
         return bool(call.read(Kind.ERROR, {}).get("type") == INVALID_RESULT)
-    return call.attempt > 0
+    return call.has_started
 
 
 def recent_rejection(new: Call) -> Call | None:

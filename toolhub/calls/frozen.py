@@ -4,9 +4,11 @@ from typing import Any
 
 from cryptography.exceptions import InvalidTag
 from django.conf import settings
+from django.utils import timezone
 
 from toolhub.calls import crypto
 from toolhub.calls.models import Call, Kind
+from toolhub.calls.transitions import FIRST_REDISPATCH
 from toolhub.tools import jsontext
 from toolhub.tools.arguments import Arguments, ArgumentsChanged, rebuild
 from toolhub.tools.tool import Tool
@@ -25,7 +27,29 @@ def payloads_for(call: Call, arguments: Arguments) -> dict[Kind, Any]:
     return payloads
 
 
-def digest_of(call: Call, behaviour: str, arguments: Arguments, context: Any) -> str:
+def fields_for(call: Call, arguments: Arguments, context: Any) -> dict[str, Any]:
+    """The fields of a call whose arguments have just been frozen, and so have no preview yet."""
+    digest = _digest_of(call, call.definition.behaviour, arguments, context)
+    return {
+        "digest": digest,
+        "frozen_digest": digest,
+        "awaits_preview": bool(call.options.preview),
+        "preview_tries": 0,
+        "preview_until": None,
+        "due_at": timezone.now() + FIRST_REDISPATCH,
+        "lock": "",
+    }
+
+
+def with_preview(call: Call, preview: Any) -> str:
+    """The digest of the call's frozen arguments together with a preview of them."""
+    if preview is None:
+        return call.frozen_digest
+    both = jsontext.canonical([call.frozen_digest, preview])
+    return crypto.salted_hash(call.salt, "digest", both)
+
+
+def _digest_of(call: Call, behaviour: str, arguments: Arguments, context: Any) -> str:
     """Names all that a reviewer is asked to approve. Secrets enter only as a keyed hash."""
     has_secrets = arguments.frozen != arguments.shown
     subject = {
@@ -52,7 +76,8 @@ def unseal(call: Call) -> tuple[dict[str, Any], dict[str, Any]]:
 def thaw(call: Call, tool: Tool) -> Arguments:
     """The very arguments that were shown and approved, or `ArgumentsChanged`."""
     arguments = rebuild(tool.input, *unseal(call), settings.MAX_NESTING)
-    digest = digest_of(call, tool.definition.behaviour, arguments, call.read(Kind.CONTEXT, {}))
-    if digest != call.digest or arguments.shown != call.read(Kind.ARGUMENTS):
+    digest = _digest_of(call, tool.definition.behaviour, arguments, call.read(Kind.CONTEXT, {}))
+    stored = call.frozen_digest, call.digest, call.read(Kind.ARGUMENTS)
+    if (digest, with_preview(call, call.read(Kind.PREVIEW)), arguments.shown) != stored:
         raise ArgumentsChanged("the stored copy does not match the call's digest")
     return arguments

@@ -12,12 +12,12 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from toolhub.calls import attempts, catalogue
+from toolhub.calls import attempts, catalogue, previews
 from toolhub.calls.attempts import WorkerIdentity
 from toolhub.calls.interruption import CANCEL_SIGNAL
 from toolhub.calls.models import Call, Worker
 from toolhub.calls.status import Status
-from toolhub.calls.transitions import locked, transition
+from toolhub.calls.transitions import locked, make_due, transition
 
 GRACE = timedelta(seconds=2)
 PRESENCE = timedelta(seconds=10)
@@ -57,7 +57,7 @@ class Keeper:
             defaults={**facts, "behaviours": behaviours, "alive_until": now + PRESENCE},
         )
         if behaviours != self._announced:
-            Call.objects.filter(status=Status.QUEUED).update(due_at=now, dispatches=0)
+            make_due()
             Worker.objects.filter(alive_until__lt=now - timedelta(days=1)).delete()
         self._announced, self._announced_at = behaviours, time.monotonic()
 
@@ -108,7 +108,7 @@ class Keeper:
 
 
 def _must_stop(call: Call) -> bool:
-    limit = timedelta(seconds=call.options.timeout)
+    limit = timedelta(seconds=call.options.timeout + previews.seconds_for(call))
     return _is_cancelled(call) or bool(call.started_at and call.started_at + limit < timezone.now())
 
 

@@ -1,17 +1,24 @@
 """What the model is told about a call: what happened, whether it ran, whether to retry."""
 
+from typing import Any
+
 from toolhub.calls.models import Call, Decision, Kind
 from toolhub.calls.status import Status
 from toolhub.tools import jsontext
+from toolhub.tools.arguments import changed_fields
 from toolhub.tools.errors import InvalidArguments
 
 # The types of error that Toolhub itself gives a call.
 ARGUMENTS_CHANGED = "ArgumentsChanged"
 INVALID_RESULT = "InvalidResult"
+UNSTABLE = "UnstablePreview"
+
+TOOL_DISABLED = "An admin has disabled this tool."
 
 _CHECK_FIRST = "check before trying again"
 _WAIT = "Do not submit it again: wait for this call."
 _PLAIN_SUCCESS = "The tool ran and succeeded."
+_QUOTED_VALUE = 200
 _QUOTED_CHARACTERS = 1000
 
 _FIXED: dict[str, str] = {
@@ -23,9 +30,38 @@ _FIXED: dict[str, str] = {
 
 
 def message_for(call: Call) -> str:
+    if not call.edited:
+        return _status_of(call)
+    changes = _edits(call)
+    if call.status == Status.SUCCEEDED:
+        done = "This is done: do not submit the original arguments again."
+        return f"A reviewer changed {changes}. {_status_of(call)} {done}"
+    return f"A reviewer changed {changes}. {_status_of(call)}"
+
+
+def original_arguments(call: Call) -> Any:
+    return call.read(Kind.ARGUMENTS, {}, seq=1)
+
+
+def _edits(call: Call) -> str:
+    def spelt(arguments: dict[str, Any], name: str) -> str:
+        text = jsontext.dumps(arguments[name]) if name in arguments else "nothing"
+        return text if len(text) <= _QUOTED_VALUE else text[:_QUOTED_VALUE] + "…"
+
+    before, after = original_arguments(call), call.read(Kind.ARGUMENTS, {})
+    changes = [
+        f"{name} from {spelt(before, name)} to {spelt(after, name)}"
+        for name in changed_fields(before, after)
+    ]
+    return ", ".join(changes[:10]) + (" and more" if changes[10:] else "") or "a secret argument"
+
+
+def _status_of(call: Call) -> str:
     match call.status:
         case Status.PENDING if call.definition.asks_questions:
             return "Waiting for a person to answer. Do not ask again: wait for this call."
+        case Status.PENDING if call.returns:
+            return f"What it would do has changed, so it was not run and awaits approval. {_WAIT}"
         case Status.QUEUED if call.stage:
             return f"Allowed, and waiting for its turn in its batch. {_WAIT}"
         case Status.RUNNING if call.cancel_requested_at:
@@ -49,7 +85,7 @@ def message_for(call: Call) -> str:
         case Status.EXPIRED:
             unrun = "It was not run; submit it again if it is still needed."
             return f"It expired while waiting. {_unless_started(call, unrun)}"
-        case Status.CANCELLED if call.attempt:
+        case Status.CANCELLED if call.has_started:
             return f"Cancelled after the tool had started. {_in_doubt(call)}"
         case Status.CANCELLED:
             return "Cancelled before it started. It was not run."
@@ -94,6 +130,8 @@ def _failed(call: Call) -> str:
     cause = sentence(error["message"] or error["type"])
     if error["type"] == ARGUMENTS_CHANGED:
         return f"Not run, because the arguments are not those that were frozen: {cause}"
+    if error["type"] == UNSTABLE:
+        return f"Not run, as it is unstable: {cause} Do not retry until things have settled."
     if error["type"] == INVALID_RESULT:
         return f"The tool ran, but {cause} It must not be retried."
     if call.options.idempotent:
@@ -111,4 +149,4 @@ def _in_doubt(call: Call) -> str:
 
 
 def _unless_started(call: Call, unrun: str) -> str:
-    return "An earlier attempt was lost, and may have taken effect." if call.attempt else unrun
+    return "An earlier attempt was lost, and may have taken effect." if call.has_started else unrun

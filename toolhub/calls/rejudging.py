@@ -1,16 +1,16 @@
-"""Judging a waiting call again, because its tool's schemas or options have changed."""
+"""Giving a waiting call other arguments: its tool has changed, or a reviewer has edited it."""
 
 from typing import Any
 
 from django.conf import settings
 
 from toolhub.audit.actors import Actor
-from toolhub.calls import frozen
+from toolhub.calls import frozen, governing, quorum
 from toolhub.calls.models import Call, Kind
 from toolhub.calls.status import WAITING
 from toolhub.calls.submission import context_for
-from toolhub.calls.transitions import dispatch, locked, record, transition
-from toolhub.calls.verdicts import deny, judge, lapse_votes
+from toolhub.calls.transitions import dispatch, locked
+from toolhub.calls.verdicts import Stance, Verdict, kept_for_review
 from toolhub.tools.arguments import ArgumentsChanged
 from toolhub.tools.errors import InvalidArguments
 from toolhub.tools.screening import Screening, screen
@@ -18,7 +18,7 @@ from toolhub.tools.tool import Tool
 
 
 def rejudge(seen: Call, tool: Tool, *, actor: Actor) -> None:
-    """Put the call through the new version as if it had just arrived. Its votes lapse."""
+    """Put the call through the new version of its tool, as if it had just arrived."""
     ctx = context_for(seen, tool, seen.read(Kind.CONTEXT, {}))
     outcome: Screening | Exception
     try:
@@ -26,35 +26,48 @@ def rejudge(seen: Call, tool: Tool, *, actor: Actor) -> None:
     except (InvalidArguments, ArgumentsChanged) as error:
         outcome = error
     with locked(seen.id) as call:
-        if call.status not in WAITING or call.digest != seen.digest:
+        if call.status not in WAITING or call.frozen_digest != seen.frozen_digest:
             return
-        if isinstance(outcome, Screening):
-            _move_to_version(call, tool, outcome, actor)
-        else:
-            deny(call, f"The tool changed, and the arguments no longer fit: {outcome}", actor=actor)
+        if not isinstance(outcome, Screening):
+            reason = f"The tool changed, and the arguments no longer fit: {outcome}"
+            governing.deny(call, reason, actor=actor)
+            return
+        call.version_id = tool.definition.digest
+        verdict = verdict_on(call, outcome)
+        data = {"version": call.version_id}
+        refreeze(call, outcome, verdict, "tool_changed", actor, data, version_id=call.version_id)
 
 
-def _move_to_version(call: Call, tool: Tool, screening: Screening, actor: Actor) -> None:
-    definition, context = tool.definition, call.read(Kind.CONTEXT, {})
-    verdict = judge(screening.permission)
-    change: dict[str, Any] = {
-        "actor": actor,
-        "payloads": {
-            **frozen.payloads_for(call, screening.arguments),
-            Kind.VERDICT: verdict.as_json(),
-        },
-        "data": {
-            "version": definition.digest,
-            "effect": verdict.effect,
-            "lapsed": lapse_votes(call),
-        },
-        "version_id": definition.digest,
-        "digest": frozen.digest_of(call, definition.behaviour, screening.arguments, context),
-        "needs_approval": verdict.effect != "allow",
-    }
-    if verdict.status != call.status:
-        transition(call, to=verdict.status, kind="tool_changed", **change)
-        return
-    record(call, "tool_changed", **change)
-    if verdict.effect == "allow":
+def verdict_on(call: Call, screening: Screening) -> Verdict:
+    stance = Stance.of(screening, is_question=call.definition.asks_questions)
+    verdict = governing.judge(call, stance, screening.arguments.shown, call.read(Kind.CONTEXT, {}))
+    return kept_for_review(verdict) if call.needs_approval else verdict
+
+
+def refreeze(
+    call: Call,
+    screening: Screening,
+    verdict: Verdict,
+    kind: str,
+    actor: Actor,
+    data: dict[str, Any],
+    payloads: dict[Kind, Any] | None = None,
+    **changes: Any,
+) -> None:
+    """Store a `locked` call's new arguments. Its votes lapse, and its preview is taken anew."""
+    arguments = screening.arguments
+    payloads = {**(payloads or {}), **frozen.payloads_for(call, arguments)}
+    if call.read(Kind.PREVIEW):
+        payloads[Kind.PREVIEW] = None
+    governing.settle(
+        call,
+        verdict,
+        kind,
+        actor=actor,
+        payloads=payloads,
+        data={**data, "lapsed": quorum.lapse_votes(call)},
+        **frozen.fields_for(call, arguments, call.read(Kind.CONTEXT, {})),
+        **changes,
+    )
+    if not call.finished:
         dispatch(call)

@@ -9,11 +9,13 @@ from uuid import UUID
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection
 
-from toolhub.calls import attempts, frozen
+from toolhub.calls import attempts, frozen, previews
 from toolhub.calls.attempts import Outcome, WorkerIdentity
 from toolhub.calls.interruption import Interruption
 from toolhub.calls.messages import ARGUMENTS_CHANGED
 from toolhub.calls.models import Call, Kind
+from toolhub.calls.previewing import or_die_after, preview_of
+from toolhub.calls.previews import Preview
 from toolhub.calls.progress import Reporter
 from toolhub.calls.status import Status
 from toolhub.calls.submission import context_for
@@ -31,7 +33,7 @@ MAX_ERROR_CHARACTERS = 20_000
 
 
 def run(call_id: UUID, worker: WorkerIdentity) -> bool:
-    """Claim, run and record a call. False if its tool had to be stopped.
+    """Claim, run and record a call, or its preview. False if its tool had to be stopped.
 
     A stopped tool may have left threads running and shared state broken, so the process should
     then end. It should also end if this raises: the keeper then settles the call.
@@ -43,17 +45,37 @@ def run(call_id: UUID, worker: WorkerIdentity) -> bool:
     if claimed is None:
         return True
     call, tool = claimed
-    interruption = Interruption()
-    _record(call, _attempt(call, tool, interruption), worker)
-    return interruption.ending is None
+    looking, running = Interruption(), Interruption()
+    if call.awaits_preview:
+        with or_die_after(previews.seconds_for(call) + 2):
+            preview = _first_preview(call, tool, looking)
+        previews.store(call, preview, actor=worker.actor)
+    else:
+        _record(call, _attempt(call, tool, looking, running), worker)
+    return not (looking.ending or running.ending)
 
 
-def _attempt(call: Call, tool: Tool, interruption: Interruption) -> Outcome:
+def _first_preview(call: Call, tool: Tool, interruption: Interruption) -> Preview:
+    try:
+        return preview_of(call, tool, frozen.thaw(call, tool), interruption)
+    except ArgumentsChanged as error:
+        return previews.failed(ARGUMENTS_CHANGED, str(error))
+
+
+def _attempt(call: Call, tool: Tool, looking: Interruption, running: Interruption) -> Outcome:
     try:
         arguments = frozen.thaw(call, tool)
     except ArgumentsChanged as error:
         unrun = {"type": ARGUMENTS_CHANGED, "message": str(error)}
         return Outcome(Status.FAILED, {Kind.ERROR: unrun})
+    if tool.options.preview and call.needs_approval:
+        fresh = preview_of(call, tool, arguments, looking)
+        if looking.ending == Status.CANCELLED or previews.differs(call.read(Kind.PREVIEW), fresh):
+            return Outcome(Status.PENDING, {Kind.PREVIEW: fresh})
+    return _execute(call, tool, arguments, running)
+
+
+def _execute(call: Call, tool: Tool, arguments: Arguments, interruption: Interruption) -> Outcome:
     scrub = Scrubber(arguments.secrets)
     reporter = Reporter(call, tool.options, scrub)
     ctx = context_for(

@@ -46,6 +46,7 @@ TRANSITIONS: dict[str, set[Status]] = {
         Status.CANCELLED,
         Status.UNKNOWN,
         Status.QUEUED,
+        Status.PENDING,
     },
     Status.UNKNOWN: {Status.SUCCEEDED, Status.FAILED},
 }

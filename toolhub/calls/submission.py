@@ -11,14 +11,13 @@ from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
-from toolhub.calls import catalogue, duplicates, frozen
+from toolhub.calls import catalogue, duplicates, frozen, governing, grants, quorum
 from toolhub.calls.crypto import keyed_hash
-from toolhub.calls.messages import rejection_of
-from toolhub.calls.models import Call, Kind
+from toolhub.calls.messages import TOOL_DISABLED, rejection_of
+from toolhub.calls.models import Call, Kind, Registration
 from toolhub.calls.refusals import LimitReached, UnknownTool
 from toolhub.calls.status import Status
-from toolhub.calls.transitions import transition
-from toolhub.calls.verdicts import Verdict, judge
+from toolhub.calls.verdicts import Stance, Verdict
 from toolhub.tools import jsontext
 from toolhub.tools.context import ToolContext
 from toolhub.tools.errors import InvalidArguments
@@ -97,6 +96,7 @@ def prepare(agent: "Agent", request: Request) -> Draft:
         agent=agent,
         tool=tool.name,
         version_id=tool.definition.digest,
+        behalf=quorum.behalf_of(request.context),
         salt=secrets.token_hex(16),
         fingerprint=keyed_hash(
             "arguments", [agent.pk, tool.name, duplicates.as_sent(request.arguments)]
@@ -104,8 +104,6 @@ def prepare(agent: "Agent", request: Request) -> Draft:
     )
     ctx = context_for(call, tool, request.context)
     screening = screen(tool, request.arguments, ctx, settings.MAX_NESTING)
-    behaviour = tool.definition.behaviour
-    call.digest = frozen.digest_of(call, behaviour, screening.arguments, request.context)
     if screening.key is not None:
         call.tool_key = keyed_hash("tool key", [agent.pk, tool.name, screening.key])
     return Draft(call, tool, request, screening)
@@ -123,40 +121,50 @@ def store(draft: Draft) -> tuple[Call, bool]:
     if holder := duplicates.holder_of_key(draft.tool, draft.call):
         return holder, False
     call, request, arguments = copy.copy(draft.call), draft.request, draft.screening.arguments
-    verdict = judge(draft.screening.permission)
-    if verdict.effect == "ask":
-        verdict = _spare_reviewers(call) or verdict
-    payloads = {**frozen.payloads_for(call, arguments), Kind.VERDICT: verdict.as_json()}
+    call.created_at = timezone.now()
+    verdict = _verdict(call, draft)
+    payloads = frozen.payloads_for(call, arguments)
     if request.reason:
         payloads[Kind.REASON] = Scrubber(arguments.secrets)(request.reason)
     if request.context:
         payloads[Kind.CONTEXT] = request.context
     place = {"batch": str(call.batch_id), "stage": call.stage} if call.batch_id else {}
-    transition(
+    governing.settle(
         call,
-        to=verdict.status,
-        kind="submitted",
+        verdict,
+        "submitted",
         actor=call.agent.actor,
         payloads=payloads,
-        data={"tool": call.tool, "version": call.version_id, "effect": verdict.effect, **place},
-        created_at=timezone.now(),
-        needs_approval=verdict.effect != "allow",
+        data={"tool": call.tool, "version": call.version_id, **place},
+        **frozen.fields_for(call, arguments, request.context),
     )
     return call, True
 
 
-def _spare_reviewers(call: Call) -> Verdict | None:
-    """Keep repeats and floods out of the queue."""
+def _verdict(call: Call, draft: Draft) -> Verdict:
+    shown = draft.screening.arguments.shown
+    stance = Stance.of(draft.screening, is_question=draft.tool.asks_questions)
+    verdict = governing.judge(call, stance, shown, draft.request.context)
+    if Registration.objects.filter(name=call.tool, is_enabled=False).exists():
+        return _refused(verdict, TOOL_DISABLED)
+    if verdict.effect != "ask":
+        return verdict
     if rejected := duplicates.recent_rejection(call):
         reason = f"The same call was rejected a moment ago. {rejection_of(rejected)}"
-        return Verdict("deny", [reason])
+        return _refused(verdict, reason)
+    if lifted := grants.use_one(call, verdict, shown):
+        return lifted
     limit = settings.MAX_PENDING_CALLS
     if Call.objects.filter(agent=call.agent, status=Status.PENDING).count() >= limit:
         raise LimitReached(
             f"This agent has reached its limit of {limit:,} pending calls "
             "(TOOLHUB_MAX_PENDING_CALLS). Wait for decisions, or cancel some."
         )
-    return None
+    return verdict
+
+
+def _refused(verdict: Verdict, reason: str) -> Verdict:
+    return Verdict("deny", [reason], verdict.stance, policy=verdict.policy)
 
 
 def tools_of(agent: "Agent") -> dict[str, Tool]:

@@ -10,13 +10,20 @@ from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from toolhub.audit.actors import SWEEP
-from toolhub.calls import attempts, barriers, catalogue
+from toolhub.audit.actors import SWEEP, Actor
+from toolhub.calls import attempts, barriers, catalogue, governing, policies
 from toolhub.calls.keeper import behaviours_with_a_worker
 from toolhub.calls.models import Call, Registration
 from toolhub.calls.rejudging import rejudge
 from toolhub.calls.status import WAITING, Status
-from toolhub.calls.transitions import FIRST_REDISPATCH, default_expiry, dispatch, locked, transition
+from toolhub.calls.transitions import (
+    FIRST_REDISPATCH,
+    default_expiry,
+    dispatch,
+    locked,
+    owed_to_workers,
+    transition,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -29,32 +36,46 @@ other_jobs: dict[str, Callable[[], object]] = {}
 
 def sweep() -> None:
     """Do one bounded round of each job."""
-    for job in (expire, settle_lapsed_leases, end_hopeless, redispatch):
+    for job in (follow_policy, expire, escalate, settle_lapsed_leases, end_hopeless, redispatch):
         job()
+
+
+def follow_policy(actor: Actor = SWEEP) -> int:
+    """Bring waiting calls under the policy in force. Gives how many it has dealt with."""
+    current = policies.in_force()
+    behind = Call.objects.filter(status__in=WAITING, checked_policy__lt=current.number)
+    return for_each(behind, lambda call: governing.catch_up(call, current, actor=actor))
+
+
+def escalate() -> None:
+    overdue = Call.objects.filter(status=Status.PENDING, escalates_at__lte=timezone.now())
+    for_each(overdue, lambda call: governing.escalate(call, actor=SWEEP))
 
 
 def expire() -> None:
     overdue = Call.objects.filter(status__in=WAITING, expires_at__lte=timezone.now())
-    _each(overdue, lambda call: transition(call, to=Status.EXPIRED, actor=SWEEP))
+    for_each(overdue, lambda call: transition(call, to=Status.EXPIRED, actor=SWEEP))
 
 
 def settle_lapsed_leases() -> None:
     lapsed = Call.objects.filter(status=Status.RUNNING, lease_until__lte=timezone.now())
-    _each(lapsed, lambda call: attempts.give_up(call, "its lease lapsed", actor=SWEEP))
+    for_each(lapsed, lambda call: attempts.give_up(call, "its lease lapsed", actor=SWEEP))
 
 
 def end_hopeless() -> None:
     """Deny queued calls that no worker might ever look at."""
-    removed = Registration.objects.filter(version=None).values("name")
+    removed = Registration.objects.filter(Q(version=None) | Q(is_enabled=False)).values("name")
     hopeless = Call.objects.filter(Q(tool__in=removed) | Q(agent__is_active=False))
-    _each(hopeless.filter(status=Status.QUEUED), lambda call: attempts.recheck(call, actor=SWEEP))
+    for_each(
+        hopeless.filter(status=Status.QUEUED), lambda call: attempts.recheck(call, actor=SWEEP)
+    )
 
 
 def redispatch() -> None:
     """Tell the workers again of queued calls, less often the longer each has waited."""
     now = timezone.now()
-    due = Call.objects.filter(status=Status.QUEUED, due_at__lte=now)
-    if not due.exists():
+    due = owed_to_workers().filter(due_at__lte=now)
+    if not due.exists() or policies.in_force().is_paused:
         return
     runnable = behaviours_with_a_worker()
     with transaction.atomic():
@@ -62,9 +83,10 @@ def redispatch() -> None:
         for call in calls:
             call.dispatches += 1
             call.due_at = now + min(FIRST_REDISPATCH * call.dispatches, LONGEST_REDISPATCH)
-            if barriers.is_behind_one(call):
-                continue
-            call.expires_at = call.expires_at or default_expiry()
+            if not call.awaits_preview:
+                if barriers.is_behind_one(call):
+                    continue
+                call.expires_at = call.expires_at or default_expiry()
             if call.definition.behaviour in runnable:
                 dispatch(call)
         Call.objects.bulk_update(calls, ["dispatches", "due_at", "expires_at"])
@@ -89,12 +111,15 @@ def follow_tools() -> None:
                     rejudge(call, tool, actor=SWEEP)
 
 
-def _each(calls: QuerySet[Call], act: Callable[[Call], object]) -> None:
-    """Act on each call that still fits the query once it is locked."""
-    for call_id in calls.values_list("id", flat=True)[:BATCH]:
+def for_each(calls: QuerySet[Call], act: Callable[[Call], object]) -> int:
+    """Act on a batch of calls, each if it still fits the query once locked. Gives how many."""
+    done = 0
+    for call_id in calls.order_by("id").values_list("id", flat=True)[:BATCH]:
         with _skipping_on_failure(call_id), locked(call_id) as call:
             if calls.filter(id=call_id).exists():
                 act(call)
+            done += 1
+    return done
 
 
 @contextmanager

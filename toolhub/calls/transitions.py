@@ -8,12 +8,13 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from toolhub.audit import events
 from toolhub.audit.actors import Actor
 from toolhub.audit.models import Event
-from toolhub.calls import barriers, hints
+from toolhub.calls import barriers, hints, resources
 from toolhub.calls.crypto import salted_hash
 from toolhub.calls.hints import Hint
 from toolhub.calls.models import Call, Payload
@@ -55,7 +56,9 @@ def transition(
     changes = {**_on_entering(to, call), **changes, "status": to.value}
     data = {**(data or {}), "from": call.status}
     event = _write(call, kind or to.value, actor, payloads or {}, data, changes)
-    if to == Status.QUEUED:
+    if data["from"] == Status.RUNNING and call.lock:
+        resources.wake_next_after_commit(call)
+    if to == Status.QUEUED or (to == Status.PENDING and call.awaits_preview):
         dispatch(call)
     elif call.batch_id and to != Status.RUNNING and data["from"] != SUBMITTED:
         barriers.advance_after_commit(call.batch_id)
@@ -82,8 +85,20 @@ def default_expiry() -> datetime:
 
 
 def dispatch(call: Call) -> None:
-    """Tell the workers of a queued call."""
+    """Tell the workers of a call that is queued, or that awaits its preview."""
     hints.send(Hint("run", str(call.id), call.definition.behaviour))
+
+
+def owed_to_workers() -> QuerySet[Call]:
+    awaiting_preview = Q(status=Status.PENDING, awaits_preview=True)
+    return Call.objects.filter(Q(status=Status.QUEUED) | awaiting_preview)
+
+
+def make_due() -> None:
+    """Have the sweep dispatch every such call at once, however far it had backed off."""
+    with transaction.atomic():
+        free = owed_to_workers().select_for_update(skip_locked=True).values("id")
+        Call.objects.filter(id__in=free).update(due_at=timezone.now(), dispatches=0)
 
 
 def _on_entering(status: Status, call: Call) -> dict[str, Any]:
@@ -93,7 +108,7 @@ def _on_entering(status: Status, call: Call) -> dict[str, Any]:
     if status == Status.RUNNING:
         return {"started_at": now}
     if status == Status.PENDING:
-        return {"expires_at": default_expiry()}
+        return {}  # Its requirements say how long it may wait.
     # Behind a barrier, a call's time starts only when its turn has come: the sweep sets it.
     expires_at = None if call.stage else default_expiry()
     return {"expires_at": expires_at, "due_at": now + FIRST_REDISPATCH, "dispatches": 0}
@@ -113,6 +128,7 @@ def _write(
         setattr(call, name, value)
     facts = {
         **data,
+        **({"requirements": call.requirements} if "requirements" in changes else {}),
         "status": call.status,
         "digest": call.digest,
         "attempt": call.attempt,

@@ -38,6 +38,8 @@ def _check_call(call: Call, events: list[Event]) -> None:
         "status": call.status,
         "digest": call.digest,
         "attempt": call.attempt,
+        "requirements": call.requirements,
+        "grant": call.grant_id,
     }
     for name, value in stored.items():
         if said[name] != value:

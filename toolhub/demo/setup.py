@@ -10,6 +10,8 @@ from django.core.management.base import CommandError
 from agents import agent_actions, person_actions
 from agents.models import Agent, Person, Role
 from toolhub.audit.actors import Actor
+from toolhub.calls import policies
+from toolhub.calls.applying import apply_policy
 from toolhub.calls.models import Call
 from toolhub.calls.status import Status
 from toolhub.demo import shop
@@ -20,6 +22,22 @@ TOOLS = ["lookup_order", "search_products", "refund_order", "create_user", "send
 
 _ACTOR = Actor("system", "demo")
 _CONTEXT = {"conversation_id": "demo-1", "on_behalf_of": "demo-customer-1@example.com"}
+_POLICY = """\
+# The demo shop's rules.
+rules:
+  - name: large-refunds
+    tools: [refund_order]
+    when: args.amount > 100
+    effect: ask
+    reviewers: [finance]
+    expires_after: 4h
+    message: Refunds over 100 need someone from finance.
+
+  - name: daily-refunds
+    tools: [refund_order]
+    effect: deny
+    limit: {window: 24h, sum: args.amount, over: 5000}
+"""
 _CALLS: list[dict[str, Any]] = [
     {"tool": "lookup_order", "arguments": {"order_id": "A-1"}, "context": _CONTEXT},
     {
@@ -66,6 +84,8 @@ def open_shop() -> str:
 def populate(address: str) -> str:
     """Make fresh credentials, submit the calls through the API, and say how to go on."""
     key, password = _agent_key(), _password()
+    if not policies.current_version():
+        apply_policy(_POLICY, groups=["finance"], actor=_ACTOR)
     if not Call.objects.filter(agent__name=AGENT, status=Status.PENDING).exists():
         _submit_calls(address, key)
     address = settings.PUBLIC_URL or address
@@ -96,7 +116,9 @@ def _password() -> str:
     if person := Person.objects.filter(name=PERSON).first():
         person_actions.reset_password(person, password, actor=_ACTOR)
     else:
-        person_actions.add_person(PERSON, password, roles=Role.values, actor=_ACTOR)
+        person_actions.add_person(
+            PERSON, password, roles=Role.values, groups=["finance"], actor=_ACTOR
+        )
     return password
 
 

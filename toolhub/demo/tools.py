@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, EmailStr, Field, SecretStr
 
-from toolhub import ToolContext, ToolError, define_tool
+from toolhub import Preview, ToolContext, ToolError, define_tool
 from toolhub.demo import shop
 
 
@@ -61,13 +61,31 @@ class Refund(BaseModel):
     amount: Decimal = Field(gt=0, decimal_places=2, description="How much goes back.")
 
 
-@define_tool(input=Refund, timeout=30)
+def _refundable(db: sqlite3.Connection, args: Refund) -> dict[str, Any]:
+    order = _order(db, args.order_id)
+    if args.amount > Decimal(order["refundable"]):
+        raise ToolError(f"Only {order['refundable']} of this order is left to refund.")
+    return order
+
+
+def _preview_refund(args: Refund, ctx: ToolContext) -> Preview:
+    with shop.transaction() as db:
+        order = _refundable(db, args)
+    refunded = Decimal(order["refunded"]) + args.amount
+    remains = Decimal(order["refundable"]) - args.amount
+    return Preview(
+        f"Refunds {args.amount:.2f} of order {order['order_id']}; {remains:.2f} remains.",
+        before={"refunded": order["refunded"], "refundable": order["refundable"]},
+        after={"refunded": f"{refunded:.2f}", "refundable": f"{remains:.2f}"},
+        resource=f"order:{order['order_id']}",
+    )
+
+
+@define_tool(input=Refund, preview=_preview_refund, timeout=30)
 def refund_order(args: Refund) -> dict[str, Any]:
     """Refund part or all of an order of the demo shop."""
     with shop.transaction() as db:
-        order = _order(db, args.order_id)
-        if args.amount > Decimal(order["refundable"]):
-            raise ToolError(f"Only {order['refundable']} of this order is left to refund.")
+        order = _refundable(db, args)
         db.execute(
             "UPDATE orders SET refunded_cents = refunded_cents + ? WHERE id = ?",
             [int(args.amount * 100), order["order_id"]],

@@ -36,6 +36,7 @@ class Keywords(TypedDict, Generic[Args], total=False):
     validate_input: Callable[[Args], object]
     check_permissions: Callable[[Args, ToolContext], Eventually[Permission]]
     requires_user_interaction: bool
+    preview: Callable[[Args, ToolContext], object]
     parallel_safe: bool | Callable[[Json], Eventually[bool]]
     idempotency_key: Callable[[Args], Eventually[str]]
     replay: bool

@@ -19,6 +19,7 @@ _HOOK_PARAMETERS = {
     "parallel_safe": ("raw_args",),
     "validate_input": ("args",),
     "check_permissions": ("args", "ctx"),
+    "preview": ("args", "ctx"),
     "idempotency_key": ("args",),
     "on_error": ("error", "args"),
 }

@@ -26,6 +26,10 @@ class Screening:
     permission: Permission
     key: str | None = dataclasses.field(default=None, repr=False)
     """What the tool's `idempotency_key` made of the arguments."""
+    insists: bool = False
+    """Whether an `Ask` stands whatever the rules say, rather than only where none matches."""
+    was_updated: bool = False
+    """Whether `check_permissions` gave other arguments."""
 
 
 def validate(tool: Tool, raw: Any, max_depth: int = jsontext.DEFAULT_MAX_DEPTH) -> Arguments:
@@ -52,7 +56,11 @@ def _check_content(tool: Tool, arguments: Arguments) -> Arguments:
 
 def screen(tool: Tool, raw: Any, ctx: ToolContext, max_depth: int) -> Screening:
     """Validate a call and ask each of the tool's hooks about it."""
-    arguments = validate(tool, raw, max_depth)
+    return screen_parsed(tool, parse(tool.input, raw, max_depth), ctx, max_depth)
+
+
+def screen_parsed(tool: Tool, parsed: Arguments, ctx: ToolContext, max_depth: int) -> Screening:
+    arguments = _check_content(tool, parsed)
     permission = _check_permissions(tool, arguments, ctx)
     if not isinstance(permission, Deny) and permission.updated_input is not None:
         try:
@@ -60,6 +68,7 @@ def screen(tool: Tool, raw: Any, ctx: ToolContext, max_depth: int) -> Screening:
             arguments = _check_content(tool, after)
         except InvalidArguments as error:
             permission = Deny(f"The tool's permission check gave invalid arguments: {error}.")
+    insists = isinstance(permission, Ask) or tool.options.requires_user_interaction
     if isinstance(permission, Allow):
         permission = _needs_approval(tool, arguments)
     else:
@@ -68,11 +77,11 @@ def screen(tool: Tool, raw: Any, ctx: ToolContext, max_depth: int) -> Screening:
         if isinstance(permission, Deny):
             return Screening(arguments, Deny(message))
         permission = Ask(message)
-    if tool.options.idempotency_key is None:
-        return Screening(arguments, permission)
-    if key := _key(tool, arguments):
-        return Screening(arguments, permission, key)
-    return Screening(arguments, Deny("The tool could not work out the call's idempotency key."))
+    key = _key(tool, arguments) if tool.options.idempotency_key else None
+    if tool.options.idempotency_key and not key:
+        return Screening(arguments, Deny("The tool could not work out the call's idempotency key."))
+    was_updated = not jsontext.same(parsed.frozen, arguments.frozen)
+    return Screening(arguments, permission, key, insists, was_updated)
 
 
 def is_parallel_safe(tool: Tool, raw: Any) -> bool:

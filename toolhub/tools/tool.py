@@ -58,6 +58,7 @@ class Options:
     validate_input: Hook | None = None
     check_permissions: Hook | None = None
     requires_user_interaction: bool = False
+    preview: Hook | None = None
     parallel_safe: bool | Hook = False
     idempotency_key: Hook | None = None
     replay: bool = True

@@ -4,6 +4,7 @@ from django.core.management.base import CommandParser
 
 from agents import agent_actions as actions
 from agents.models import Agent
+from agents.person_actions import find_person
 from toolhub import command
 from toolhub.audit.actors import operator
 from toolhub.calls.models import Registration
@@ -19,6 +20,7 @@ class Command(command.Command):
             list="List the agents.",
             rotate="End an agent's key and print a new one.",
             allow="Replace the patterns of the tools that an agent may call.",
+            owner="Set or clear the person who owns an agent, and so cannot approve its calls.",
             disable="Refuse an agent's key, and deny its calls that have not started.",
             enable="Undo disable.",
         )
@@ -29,20 +31,28 @@ class Command(command.Command):
             "--allow", action="append", required=True, metavar="PATTERN", help=pattern
         )
         parsers["allow"].add_argument("allow", nargs="+", metavar="PATTERN", help=pattern)
+        parsers["add"].add_argument("--owner", metavar="PERSON", help="cannot approve its calls")
+        parsers["owner"].add_argument("owner", nargs="?", metavar="PERSON")
 
-    def run_add(self, name: str, allow: list[str], **_: Any) -> None:
-        agent, key = actions.add_agent(name, allow, actor=operator())
+    def run_add(self, name: str, allow: list[str], owner: str | None, **_: Any) -> None:
+        person = find_person(owner) if owner else None
+        agent, key = actions.add_agent(name, allow, owner=person, actor=operator())
         self._warn_if_idle(agent)
         self.say(f"Added the agent {agent.name}. Its key is shown only this once.")
         self.stdout.write(key)
 
     def run_list(self, **_: Any) -> None:
         rows = [
-            (agent.name, "active" if agent.is_active else "disabled", ", ".join(agent.allow))
-            for agent in Agent.objects.order_by("name")
+            (
+                agent.name,
+                "active" if agent.is_active else "disabled",
+                agent.owner or "",
+                ", ".join(agent.allow),
+            )
+            for agent in Agent.objects.select_related("owner").order_by("name")
         ]
         empty = "There are no agents. Add one: toolhub agent add NAME --allow '*'"
-        self.table(("NAME", "STATE", "ALLOWED TOOLS"), rows, empty)
+        self.table(("NAME", "STATE", "OWNER", "ALLOWED TOOLS"), rows, empty)
 
     def run_rotate(self, name: str, **_: Any) -> None:
         key = actions.rotate_key(actions.find_agent(name), actor=operator())
@@ -54,6 +64,11 @@ class Command(command.Command):
         actions.set_allowed(agent, allow, actor=operator())
         self._warn_if_idle(agent)
         self.say(f"{agent.name} may call: {', '.join(agent.allow)}")
+
+    def run_owner(self, name: str, owner: str | None, **_: Any) -> None:
+        person = find_person(owner) if owner else None
+        actions.set_owner(actions.find_agent(name), person, actor=operator())
+        self.say(f"{name} is owned by {person or 'nobody'}.")
 
     def run_disable(self, name: str, **_: Any) -> None:
         actions.set_active(actions.find_agent(name), False, actor=operator())

@@ -5,7 +5,7 @@ from django.conf import settings
 from django.db import migrations, models
 
 import toolhub.calls.fields
-import toolhub.calls.models
+import toolhub.calls.models.calls
 
 
 class Migration(migrations.Migration):
@@ -18,14 +18,18 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="Installation",
+            name="PolicyVersion",
             fields=[
                 (
                     "id",
-                    models.PositiveSmallIntegerField(default=1, primary_key=True, serialize=False),
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
                 ),
-                ("name", models.UUIDField(default=uuid.uuid4)),
-                ("key_fingerprint", models.CharField(max_length=64)),
+                ("text", models.TextField()),
+                ("digest", models.CharField(max_length=64)),
+                ("applied_by", models.CharField(max_length=200)),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
             ],
         ),
         migrations.CreateModel(
@@ -57,7 +61,7 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     models.UUIDField(
-                        default=toolhub.calls.models.new_id, primary_key=True, serialize=False
+                        default=toolhub.calls.models.calls.new_id, primary_key=True, serialize=False
                     ),
                 ),
                 ("dialect", models.CharField(blank=True, max_length=20)),
@@ -79,7 +83,7 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     models.UUIDField(
-                        default=toolhub.calls.models.new_id, primary_key=True, serialize=False
+                        default=toolhub.calls.models.calls.new_id, primary_key=True, serialize=False
                     ),
                 ),
                 ("tool", models.CharField(max_length=64)),
@@ -103,11 +107,19 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("digest", models.CharField(max_length=64)),
-                ("needs_approval", models.BooleanField(default=True)),
-                ("reviewed", models.BooleanField(default=False)),
                 ("attempt", models.PositiveSmallIntegerField(default=0)),
                 ("result_truncated", models.BooleanField(default=False)),
                 ("stage", models.PositiveIntegerField(default=0)),
+                ("needs_approval", models.BooleanField(default=True)),
+                ("requirements", toolhub.calls.fields.JSONText(default=list)),
+                ("held_at", models.DateTimeField(null=True)),
+                ("escalates_at", models.DateTimeField(null=True)),
+                ("reviewed", models.BooleanField(default=False)),
+                ("edited", models.BooleanField(default=False)),
+                ("frozen_digest", models.CharField(max_length=64)),
+                ("awaits_preview", models.BooleanField(default=False)),
+                ("returns", models.PositiveSmallIntegerField(default=0)),
+                ("lock", models.CharField(blank=True, max_length=80)),
                 ("created_at", models.DateTimeField()),
                 ("expires_at", models.DateTimeField(null=True)),
                 ("started_at", models.DateTimeField(null=True)),
@@ -118,6 +130,10 @@ class Migration(migrations.Migration):
                 ("salt", models.CharField(max_length=32)),
                 ("fingerprint", models.CharField(max_length=64)),
                 ("tool_key", models.CharField(blank=True, max_length=64)),
+                ("behalf", models.TextField(blank=True)),
+                ("checked_policy", models.PositiveIntegerField(default=0)),
+                ("preview_tries", models.PositiveSmallIntegerField(default=0)),
+                ("preview_until", models.DateTimeField(null=True)),
                 ("due_at", models.DateTimeField(null=True)),
                 ("dispatches", models.PositiveIntegerField(default=0)),
                 ("worker_id", models.UUIDField(null=True)),
@@ -141,13 +157,79 @@ class Migration(migrations.Migration):
                         to="calls.batch",
                     ),
                 ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Grant",
+            fields=[
                 (
-                    "version",
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("tool", models.CharField(max_length=64)),
+                ("behaviour", models.CharField(max_length=64)),
+                ("rules", toolhub.calls.fields.JSONText()),
+                ("values", toolhub.calls.fields.JSONText()),
+                ("uses", models.PositiveIntegerField()),
+                ("used", models.PositiveIntegerField(default=0)),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("expires_at", models.DateTimeField()),
+                ("revoked_at", models.DateTimeField(null=True)),
+                (
+                    "agent",
                     models.ForeignKey(
-                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="grants",
+                        to="agents.agent",
+                    ),
+                ),
+                (
+                    "granted_by",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="grants",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "origin",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="grants_made",
+                        to="calls.call",
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="call",
+            name="grant",
+            field=models.ForeignKey(
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="calls",
+                to="calls.grant",
+            ),
+        ),
+        migrations.CreateModel(
+            name="Installation",
+            fields=[
+                (
+                    "id",
+                    models.PositiveSmallIntegerField(default=1, primary_key=True, serialize=False),
+                ),
+                ("name", models.UUIDField(default=uuid.uuid4)),
+                ("key_fingerprint", models.CharField(max_length=64)),
+                ("is_paused", models.BooleanField(default=False)),
+                (
+                    "policy",
+                    models.ForeignKey(
+                        null=True,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="+",
-                        to="calls.toolversion",
+                        to="calls.policyversion",
                     ),
                 ),
             ],
@@ -156,6 +238,7 @@ class Migration(migrations.Migration):
             name="Registration",
             fields=[
                 ("name", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("is_enabled", models.BooleanField(default=True)),
                 (
                     "version",
                     models.ForeignKey(
@@ -166,6 +249,16 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.AddField(
+            model_name="call",
+            name="version",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="calls.toolversion",
+            ),
         ),
         migrations.CreateModel(
             name="BatchEntry",
@@ -335,6 +428,35 @@ class Migration(migrations.Migration):
             options={
                 "constraints": [
                     models.UniqueConstraint(fields=("agent", "key"), name="request_key_once")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Tally",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("meter", models.CharField(max_length=64)),
+                ("at", models.DateTimeField()),
+                ("millionths", models.FloatField()),
+                (
+                    "call",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="calls.call",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [models.Index(fields=["meter", "at"], name="tally_by_meter")],
+                "constraints": [
+                    models.UniqueConstraint(fields=("call", "meter"), name="tally_once")
                 ],
             },
         ),

@@ -1,8 +1,10 @@
+"""Calls, and what belongs to one."""
+
 import json
 import os
 import time
 import uuid
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 from django.conf import settings
@@ -10,6 +12,8 @@ from django.db import models
 from django.db.models import Q
 
 from toolhub.calls.fields import JSONText
+from toolhub.calls.models.installation import ToolVersion, definition_of
+from toolhub.calls.requirements import Requirement
 from toolhub.calls.status import UNFINISHED, Status
 from toolhub.tools.tool import Definition, Options
 
@@ -21,82 +25,6 @@ def new_id() -> uuid.UUID:
     return uuid.UUID(int=head << 64 | 1 << 63 | int.from_bytes(os.urandom(8)) >> 2)
 
 
-class Installation(models.Model):
-    """The one row that tells this database from any other, and names its secret key."""
-
-    id = models.PositiveSmallIntegerField(primary_key=True, default=1)
-    name = models.UUIDField(default=uuid.uuid4)
-    key_fingerprint = models.CharField(max_length=64)
-
-    def __str__(self) -> str:
-        return str(self.name)
-
-
-class ToolVersion(models.Model):
-    """One definition of a tool. It never changes, and is kept after the tool is removed."""
-
-    digest = models.CharField(max_length=64, primary_key=True)
-    behaviour = models.CharField(max_length=64)
-    name = models.CharField(max_length=64)
-    description = models.TextField(blank=True)
-    input_schema = JSONText()
-    output_schema = JSONText()
-    options = JSONText()
-    created_at = models.DateTimeField(auto_now_add=True)
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.digest[:8]}"
-
-    def as_definition(self) -> Definition:
-        return Definition(
-            self.name, self.description, self.input_schema, self.output_schema or None, self.options
-        )
-
-
-@cache
-def _definition(digest: str) -> Definition:
-    return ToolVersion.objects.get(pk=digest).as_definition()
-
-
-class Registration(models.Model):
-    """A tool's name, and the version that is offered now: none once it has been removed."""
-
-    name = models.CharField(max_length=64, primary_key=True)
-    version = models.ForeignKey(ToolVersion, models.PROTECT, null=True, related_name="+")
-
-    def __str__(self) -> str:
-        return self.name
-
-    @property
-    def definition(self) -> Definition | None:
-        return _definition(self.version_id) if self.version_id else None
-
-
-class Worker(models.Model):
-    """A worker that has lately said that it is alive, and the tools that it can run."""
-
-    id = models.UUIDField(primary_key=True)
-    name = models.CharField(max_length=200)
-    concurrency = models.PositiveIntegerField()
-    behaviours = JSONText()
-    alive_until = models.DateTimeField()
-
-    def __str__(self) -> str:
-        return self.name
-
-
-class Batch(models.Model):
-    """The calls that a model made in one turn."""
-
-    id = models.UUIDField(primary_key=True, default=new_id)
-    agent = models.ForeignKey("agents.Agent", models.PROTECT, related_name="+", db_index=False)
-    dialect = models.CharField(max_length=20, blank=True)
-    created_at = models.DateTimeField(auto_now_add=True)
-
-    def __str__(self) -> str:
-        return str(self.id)
-
-
 class Call(models.Model):
     """Where a call stands. Only `toolhub.calls.transitions` changes what is on the record."""
 
@@ -106,12 +34,25 @@ class Call(models.Model):
     version = models.ForeignKey(ToolVersion, models.PROTECT, related_name="+", db_index=False)
     status = models.CharField(max_length=12, choices=Status)
     digest = models.CharField(max_length=64)
-    needs_approval = models.BooleanField(default=True)
-    reviewed = models.BooleanField(default=False)
     attempt = models.PositiveSmallIntegerField(default=0)
     result_truncated = models.BooleanField(default=False)
-    batch = models.ForeignKey(Batch, models.PROTECT, null=True, related_name="calls")
+    batch = models.ForeignKey("Batch", models.PROTECT, null=True, related_name="calls")
     stage = models.PositiveIntegerField(default=0)
+
+    # What it takes for the call to run.
+    needs_approval = models.BooleanField(default=True)
+    requirements = JSONText(default=list)
+    grant = models.ForeignKey("Grant", models.PROTECT, null=True, related_name="calls")
+    held_at = models.DateTimeField(null=True)
+    escalates_at = models.DateTimeField(null=True)
+    reviewed = models.BooleanField(default=False)
+    edited = models.BooleanField(default=False)
+
+    # With a preview, `digest` covers it as well as `frozen_digest`.
+    frozen_digest = models.CharField(max_length=64)
+    awaits_preview = models.BooleanField(default=False)
+    returns = models.PositiveSmallIntegerField(default=0)
+    lock = models.CharField(max_length=80, blank=True)
 
     created_at = models.DateTimeField()
     expires_at = models.DateTimeField(null=True)
@@ -124,11 +65,16 @@ class Call(models.Model):
     head = models.CharField(max_length=64)
     salt = models.CharField(max_length=32)
 
-    # Keyed hashes: of the tool and arguments as first sent, and of the tool's own key.
+    # Keyed hashes: of the tool and arguments as first sent, of the tool's own key, and of each
+    # name in `on_behalf_of`.
     fingerprint = models.CharField(max_length=64)
     tool_key = models.CharField(max_length=64, blank=True)
+    behalf = models.TextField(blank=True)
 
     # Bookkeeping, which is not on the record.
+    checked_policy = models.PositiveIntegerField(default=0)
+    preview_tries = models.PositiveSmallIntegerField(default=0)
+    preview_until = models.DateTimeField(null=True)
     due_at = models.DateTimeField(null=True)
     dispatches = models.PositiveIntegerField(default=0)
     worker_id = models.UUIDField(null=True)
@@ -162,7 +108,17 @@ class Call(models.Model):
     @property
     def audiences(self) -> set[str]:
         """The groups whose decision is awaited. "" stands for every reviewer."""
-        return {""}
+        awaited = [one for one in self.required if not one.met]
+        return {group for one in awaited for group in one.groups or [""]}
+
+    @property
+    def required(self) -> list[Requirement]:
+        return [Requirement(**one) for one in self.requirements]
+
+    @property
+    def has_started(self) -> bool:
+        """Whether the tool itself has ever begun. A recheck of its preview does not count."""
+        return self.attempt > self.returns
 
     @property
     def finished(self) -> bool:
@@ -170,7 +126,7 @@ class Call(models.Model):
 
     @property
     def definition(self) -> Definition:
-        return _definition(self.version_id)
+        return definition_of(self.version_id)
 
     @property
     def options(self) -> Options:
@@ -200,28 +156,6 @@ class Call(models.Model):
         return list(decisions.select_related("reviewer").order_by("seq"))
 
 
-class BatchEntry(models.Model):
-    """One place in a batch: a call, or the problem that kept it from being one.
-
-    An entry starts when every entry of a lower stage has ended.
-    """
-
-    batch = models.ForeignKey(Batch, models.PROTECT, related_name="entries", db_index=False)
-    position = models.PositiveIntegerField()
-    stage = models.PositiveIntegerField()
-    tool_call_id = models.CharField(max_length=255, blank=True)
-    tool = models.CharField(max_length=100, blank=True)
-    call = models.ForeignKey(Call, models.PROTECT, null=True, related_name="+", db_index=False)
-    problem = JSONText()
-
-    class Meta:
-        ordering = ["position"]
-        constraints = [models.UniqueConstraint(fields=["batch", "position"], name="entry_place")]
-
-    def __str__(self) -> str:
-        return f"{self.batch_id} #{self.position}"
-
-
 class Kind(models.TextChoices):
     """What a payload holds."""
 
@@ -231,6 +165,7 @@ class Kind(models.TextChoices):
     REASON = "reason"
     CONTEXT = "context"
     VERDICT = "verdict"  # why the call was held, denied or let through
+    PREVIEW = "preview"
     COMMENT = "comment"
     ANSWERS = "answers"
     RESULT = "result"
@@ -284,21 +219,6 @@ class Decision(models.Model):
 
     def __str__(self) -> str:
         return f"{self.decision} #{self.seq}"
-
-
-class RequestKey(models.Model):
-    """An `Idempotency-Key` that an agent has used, and what its first request made."""
-
-    agent = models.ForeignKey("agents.Agent", models.PROTECT, related_name="+", db_index=False)
-    key = models.CharField(max_length=255)
-    fingerprint = models.CharField(max_length=64)
-    target = models.UUIDField()
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["agent", "key"], name="request_key_once")]
-
-    def __str__(self) -> str:
-        return self.key
 
 
 class Progress(models.Model):
