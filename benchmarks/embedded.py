@@ -10,10 +10,12 @@ import time
 from contextlib import closing
 from http.client import HTTPConnection
 
+from benchmarks.memory import mebibytes
 from tests.rig.stack import ROOT, Stack
 from tests.rig.waiting import until
 
-TOOLS = ROOT / "tests/rig/ledger_tools.py"
+TOOLS = f"{ROOT / 'tests/rig/ledger_tools.py'},{ROOT / 'benchmarks/tools.py'}"
+POOL = 8
 WARM_UP = 40
 
 
@@ -36,8 +38,14 @@ def seconds_to_ready(stack):
 def idle_memory(stack):
     time.sleep(2)
     processes = stack.processes()
-    total = sum(process.memory_full_info().pss for process in processes)
-    return f"{total / 1024**2:.0f} MiB in {len(processes)} processes"
+    return f"{mebibytes(one.pid for one in processes):.0f} MiB in {len(processes)} processes"
+
+
+def use_every_process(stack):
+    """Calls made in turn reach one or two processes, and a process grows with its first call."""
+    for turn in range(5):
+        calls = [stack.submit("meet", {"place": turn, "size": POOL}) for _ in range(POOL)]
+        assert all(stack.finished(call)["status"] == "succeeded" for call in calls)
 
 
 def approval_milliseconds(stack, count):
@@ -65,19 +73,24 @@ def report(name, figure):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=500, help="default: %(default)s")
-    calls = parser.parse_args().calls
+    parser.add_argument("--demo", action="store_true", help="load the demo's tools as well")
+    options = parser.parse_args()
     report("machine", f"{os.cpu_count()} cores, Python {platform.python_version()}")
     with tempfile.TemporaryDirectory() as folder, closing(Stack(folder, TOOLS)) as stack:
+        if options.demo:
+            stack.env["TOOLHUB_TOOLS"] += ",toolhub.demo.tools"
         report("ready, first start", f"{seconds_to_ready(stack):.2f} s")
         stack.stop()
         stack.install()
         report("ready, later start", f"{seconds_to_ready(stack):.2f} s")
-        report("idle PSS, after start", idle_memory(stack))
-        times = list(approval_milliseconds(stack, WARM_UP + calls))[WARM_UP:]
+        report("idle, after start", idle_memory(stack))
+        times = list(approval_milliseconds(stack, WARM_UP + options.calls))[WARM_UP:]
         percentiles = statistics.quantiles(times, n=100, method="inclusive")
         report("approve to result, p50", f"{percentiles[49]:.1f} ms")
         report("approve to result, p99", f"{percentiles[98]:.1f} ms")
-        report("idle PSS, after the calls", idle_memory(stack))
+        report("idle, after the calls", idle_memory(stack))
+        use_every_process(stack)
+        report("idle, every process used", idle_memory(stack))
         stack.stop()
 
 
