@@ -1,5 +1,7 @@
 """The Celery application. Its one task takes a call's id, and believes nothing else it is sent."""
 
+import sys
+
 from celery import Celery
 from django.conf import settings
 
@@ -9,7 +11,9 @@ LOCAL_QUEUE = "calls"
 
 def build(namespace: str) -> Celery:
     """`namespace` keeps this installation's keys apart from others in the same Redis."""
+    path = list(sys.path)
     app = Celery("toolhub", set_as_current=False)
+    sys.path[:] = path  # Celery puts the current folder first, where any file could hide a module.
     app.conf.update(
         accept_content=["json"],
         task_default_queue=LOCAL_QUEUE,

@@ -1,5 +1,6 @@
 """A start that cannot work stops at once, with the cause and the remedy."""
 
+import signal
 import socket
 from contextlib import closing
 
@@ -57,6 +58,37 @@ def test_a_tools_file_that_fails_only_in_the_pool_stops_the_start_too(embedded):
     said = complaint(embedded, "serve", "--port", 0, "--tools", broken)
 
     assert f"{broken}, line 4: ZeroDivisionError" in said
+
+
+@pytest.mark.parametrize("death", ["os._exit(3)", "os.kill(os.getppid(), 9)"])
+def test_a_tools_file_that_kills_a_process_only_in_the_pool_stops_the_start(embedded, death):
+    deadly = embedded.folder / "deadly.py"
+    deadly.write_text(
+        "import os\nfrom toolhub.builtin import wikipedia\n"
+        "if os.getsid(0) == os.getppid() and os.getpid() == os.getpgid(0):\n"
+        f"    {death}\n    os._exit(3)\n"
+    )
+
+    said = complaint(embedded, "serve", "--port", 0, "--tools", deadly)
+
+    assert f"A worker's process died while loading {LEDGER_TOOLS}, {deadly}." in said
+
+
+def test_an_embedded_server_loads_no_library_it_has_no_use_for_and_stops_quietly(tmp_path):
+    probe = tmp_path / "probe.py"
+    probe.write_text(
+        "import sys, toolhub\n"
+        "HEAVY = {'psycopg', 'redis', 'requests', 'typer'}\n"
+        "def loaded(): return ' '.join(HEAVY & set(sys.modules))\n"
+        "@toolhub.define_tool(read_only=True, description='Look.')\n"
+        "def pool(): return f'[{loaded()}]'\n"
+        "import atexit; atexit.register(lambda: print(f'The server held [{loaded()}]'))\n"
+    )
+    with Stack(tmp_path, probe) as stack:
+        assert stack.submit("pool", wait=60)["result"] == "[]"
+        stack.stop(signal.SIGINT)
+
+    assert stack.log.splitlines()[1:] == ["The server held []"]
 
 
 def test_postgresql_must_be_migrated_and_given_its_own_secret_key(production):

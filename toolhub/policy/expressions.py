@@ -2,10 +2,16 @@
 
 import math
 import re
+import sys
 from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache
+from types import ModuleType
 from typing import Any, TypeVar
+
+# `cel` would import its command line, and with it typer, rich and prompt_toolkit.
+if "cel" not in sys.modules:
+    sys.modules["cel.cli"] = ModuleType("cel.cli")
 
 import cel
 from cel import stdlib

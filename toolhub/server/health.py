@@ -1,13 +1,11 @@
 """Probes for a load balancer."""
 
-import redis
 from django.conf import settings
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, JsonResponse
 
-from toolhub.calls import catalogue
+from toolhub.calls import catalogue, policies
 from toolhub.calls.keeper import live_workers
-from toolhub.server.redis_bus import client
 
 
 def alive(request: HttpRequest) -> JsonResponse:
@@ -25,8 +23,11 @@ def ready(request: HttpRequest) -> JsonResponse:
 def _database_and_worker() -> dict[str, str]:
     try:
         holdings = list(live_workers().values_list("behaviours", flat=True))
+        is_paused = policies.in_force().is_paused
     except (OperationalError, InterfaceError):
         return {"database": "unreachable"}
+    if is_paused:
+        return {"database": "ok", "worker": "paused"}
     offered = {tool.definition.behaviour for tool in catalogue.offered().values()}
     if not holdings:
         return {"database": "ok", "worker": "none is running"}
@@ -36,9 +37,14 @@ def _database_and_worker() -> dict[str, str]:
 
 
 def _broker() -> str:
+    if not settings.REDIS_URL:
+        return "ok"
+    import redis  # Here, because it would cost an embedded server memory for nothing.
+
+    from toolhub.server.redis_bus import client
+
     try:
-        if settings.REDIS_URL:
-            client().ping()
+        client().ping()
     except redis.RedisError:
         return "unreachable"
     return "ok"

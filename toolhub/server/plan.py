@@ -14,4 +14,4 @@ class Plan:
     orders_fd: int
     """A stream to the pool's parent: one order in JSON a line. Its closing means stop."""
     reports_fd: int
-    """Datagrams from the pool's processes: that they are ready and, when embedded, hints."""
+    """Datagrams from the pool's processes: how their start goes and, when embedded, hints."""

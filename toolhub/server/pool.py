@@ -14,9 +14,11 @@ from queue import Empty
 from typing import Any
 
 from celery import Celery, bootsteps, signals
+from celery.apps.worker import install_worker_term_handler
 from django.conf import settings
 
 from toolhub.celery import LOCAL_QUEUE, RUN_TASK, build
+from toolhub.server import footprint
 from toolhub.server.plan import Plan
 from toolhub.server.pool_process import PoolProcess
 from toolhub.server.processes import kill_session
@@ -40,6 +42,11 @@ def main(plan_text: str) -> None:
         def register_with_event_loop(self, consumer: Any, hub: Any) -> None:
             hub.add_reader(orders.socket.fileno(), orders.read, consumer)
 
+    class Worker(app.Worker):  # type: ignore[name-defined,misc]
+        def install_platform_tweaks(self, worker: Any) -> None:
+            super().install_platform_tweaks(worker)
+            install_worker_term_handler(worker, verbose=False)
+
     app.steps["consumer"].add(TakeOrders)
     signals.worker_process_init.connect(process.start, weak=False)
     signals.setup_logging.connect(_keep_our_logging, weak=False)
@@ -47,7 +54,7 @@ def main(plan_text: str) -> None:
     os.environ["CELERY_SKIP_CHECKS"] = "1"
     # Its advice, the option --uid, does not exist here; and no message is ever unpickled.
     warnings.filterwarnings("ignore", message="You're running the worker with superuser")
-    worker = app.Worker(
+    worker = Worker(
         hostname=plan.name,
         concurrency=plan.concurrency,
         queues=[LOCAL_QUEUE, *plan.queues],
@@ -56,7 +63,9 @@ def main(plan_text: str) -> None:
         without_mingle=True,
         without_heartbeat=True,
     )
+    footprint.load_what_forks_need()
     gc.freeze()  # The collector then leaves what is loaded alone, and the forks go on sharing it.
+    gc.enable()
     worker.start()
 
 

@@ -18,9 +18,10 @@ from toolhub.calls.hints import Hint
 from toolhub.server.plan import Plan
 from toolhub.server.processes import kill_session
 
+# The collector is off until the pool forks: each fork would fill its gaps, and so copy their pages.
 _BOOTSTRAP = (
-    "import sys; sys.path[:0] = {sys.argv[1]} - set(sys.path); import django; django.setup(); "
-    "from toolhub.server.pool import main; main(sys.argv[2])"
+    "import gc, sys; gc.disable(); sys.path[:0] = {sys.argv[1]} - set(sys.path); "
+    "import django; django.setup(); from toolhub.server.pool import main; main(sys.argv[2])"
 )
 
 
@@ -30,6 +31,7 @@ class PoolHandle:
     def __init__(self, plan: Callable[[int, int], Plan], hear: Callable[[Hint], object]) -> None:
         self.ready = threading.Event()
         self.is_broken = False
+        self._forks = 0
         self.started_at = time.monotonic()
         self._orders: queue.SimpleQueue[Any] = queue.SimpleQueue()
         orders, their_orders = socket.socketpair()
@@ -37,7 +39,8 @@ class PoolHandle:
         with their_orders, their_reports:
             fds = their_orders.fileno(), their_reports.fileno()
             root = str(Path(toolhub.__file__).parent.parent)
-            argument = json.dumps(dataclasses.asdict(plan(*fds)))
+            self._plan = plan(*fds)
+            argument = json.dumps(dataclasses.asdict(self._plan))
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-c", _BOOTSTRAP, root, argument],
                 stdin=subprocess.DEVNULL,
@@ -49,6 +52,11 @@ class PoolHandle:
         threading.Thread(
             target=self._read, args=[reports, hear], name="reports", daemon=True
         ).start()
+
+    @property
+    def has_lost_a_process(self) -> bool:
+        """Whether the parent has ended, or has had to replace one of its forks."""
+        return self._forks > self._plan.concurrency or self.process.poll() is not None
 
     def order(self, *order: Any) -> None:
         self._orders.put(order)
@@ -73,7 +81,9 @@ class PoolHandle:
             while self.process.returncode is None:
                 with contextlib.suppress(OSError, RuntimeError):
                     message = json.loads(reports.recv(4096))
-                    if message == ["ready"]:
+                    if message == ["forked"]:
+                        self._forks += 1
+                    elif message == ["ready"]:
                         self.ready.set()
                     elif message == ["broken"]:
                         self.is_broken = True

@@ -6,7 +6,7 @@ import logging
 import os
 import signal
 import socket
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from celery import Celery
@@ -18,9 +18,11 @@ from toolhub.calls.attempts import WorkerIdentity
 from toolhub.calls.interruption import CANCEL_SIGNAL
 from toolhub.calls.keeper import kill_group
 from toolhub.server.plan import Plan
-from toolhub.server.redis_bus import Publisher
 from toolhub.tools import eventloop
 from toolhub.tools.loading import LoadError, load
+
+if TYPE_CHECKING:
+    from toolhub.server.redis_bus import Publisher
 
 logger = logging.getLogger(__name__)
 
@@ -38,10 +40,13 @@ class PoolProcess:
     def start(self, **_: Any) -> None:
         """Called after the fork."""
         os.setpgrp()
+        self._report(["forked"])
         signal.signal(CANCEL_SIGNAL, signal.SIG_IGN)
         eventloop.use_main_thread()
         if settings.REDIS_URL:
-            self._publisher = Publisher(self._app, self._plan.namespace)
+            from toolhub.server import redis_bus
+
+            self._publisher = redis_bus.Publisher(self._app, self._plan.namespace)
         hints.connect(self._publisher or self._report)
         try:
             catalogue.hold(load(self._plan.specs))

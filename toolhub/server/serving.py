@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterator
 import uvicorn
 import uvloop
 from django.conf import settings
+from django.urls import get_resolver
 
-from toolhub import asgi, celery
 from toolhub.calls import hints, sweep
 from toolhub.calls.hints import Hint
 from toolhub.calls.installation import namespace
-from toolhub.server import redis_bus
 from toolhub.server.periodic import Periodic
 from toolhub.server.startup import StopSignals
 from toolhub.server.supervisor import Supervisor
@@ -37,6 +36,9 @@ class Server:
         self._waiters = Waiters(self._loop)
         self._worker: Supervisor | None = None
         if settings.REDIS_URL:
+            from toolhub import celery  # Here, because an embedded server needs neither.
+            from toolhub.server import redis_bus
+
             self._publisher = redis_bus.Publisher(celery.build(namespace()), namespace())
             redis_bus.subscribe(namespace(), self._waiters.hear)
             hints.connect(self._publisher)
@@ -46,6 +48,7 @@ class Server:
 
     def run(self, on_ready: Callable[[], object]) -> None:
         """Serve until told to stop. `on_ready` runs on a thread once a call could be made."""
+        server = _Uvicorn(_config(self._waiters))
         jobs = [
             Periodic("sweep", SWEEP_SECONDS, sweep.sweep),
             Periodic("catalogue", SWEEP_SECONDS, sweep.follow_tools),
@@ -55,7 +58,7 @@ class Server:
         for job in jobs:
             job.start()
         try:
-            self._loop.run_until_complete(self._serve(on_ready))
+            self._loop.run_until_complete(self._serve(server, on_ready))
         finally:
             for job in jobs:
                 job.stop()
@@ -66,8 +69,7 @@ class Server:
         elif self._worker:
             self._worker.run(hint.id)
 
-    async def _serve(self, on_ready: Callable[[], object]) -> None:
-        server = _Uvicorn(_config(self._waiters))
+    async def _serve(self, server: uvicorn.Server, on_ready: Callable[[], object]) -> None:
         serving = asyncio.create_task(server.serve([self._listener]))
         announcing = None
         try:
@@ -91,6 +93,10 @@ class Server:
 
 
 def _config(waiters: Waiters) -> uvicorn.Config:
+    """Django's web side is imported here, while the pool is starting on another core."""
+    from toolhub import asgi
+
+    get_resolver().url_patterns  # noqa: B018 - or the first request would wait for the views
     return uvicorn.Config(
         asgi.build(waiters),
         interface="asgi3",

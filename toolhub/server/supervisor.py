@@ -49,8 +49,16 @@ class Supervisor:
 
     def check_start(self) -> None:
         """Raise if the first pool cannot load the tools, and so will never be ready."""
-        if self._pool.is_broken and not (self.ready.is_set() or self._pool.ready.is_set()):
-            raise CommandError("The worker's processes cannot load the tools; the cause is above.")
+        if self._is_starting():
+            if self._pool.is_broken:
+                raise CommandError(
+                    "The worker's processes cannot load the tools; the cause is above."
+                )
+            if self._pool.has_lost_a_process:
+                raise CommandError(
+                    f"A worker's process died while loading {', '.join(self._specs) or 'Toolhub'}. "
+                    "Look for code that exits, crashes or runs out of memory on import."
+                )
 
     def run(self, call_id: str) -> None:
         """Hand a call to the pool's in-memory broker."""
@@ -71,6 +79,9 @@ class Supervisor:
             self._keeper.tend(self._pool.process.pid)
             self._keeper.withdraw()
 
+    def _is_starting(self) -> bool:
+        return not (self.ready.is_set() or self._pool.ready.is_set())
+
     def _plan(self, orders_fd: int, reports_fd: int) -> Plan:
         worker = self._keeper.worker
         return Plan(
@@ -86,7 +97,8 @@ class Supervisor:
 
     def _tick(self) -> None:
         has_died = self._pool.process.poll() is not None and not self._draining
-        if has_died and time.monotonic() - self._pool.started_at > RESTART_SECONDS:
+        is_due = time.monotonic() - self._pool.started_at > RESTART_SECONDS
+        if has_died and is_due and not self._is_starting():
             logger.error("The pool ended (%s); starting another.", self._pool.process.returncode)
             self._pool.kill()
             self._pool = PoolHandle(self._plan, self._hear)

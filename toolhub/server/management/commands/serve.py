@@ -13,7 +13,7 @@ from agents.models import Agent, Person
 from toolhub import command
 from toolhub.calls import catalogue
 from toolhub.demo import setup as demo
-from toolhub.server import startup
+from toolhub.server import footprint, startup
 from toolhub.server.serving import Server
 
 
@@ -28,12 +28,13 @@ class Command(command.Command):
 
     def run(self, host: str, port: int, tools: list[str], concurrency: int, **options: Any) -> None:
         _allow_many_connections()
+        footprint.import_rest_framework_alone()
         with _only_server(), _listen(host, port) as listener:
             if options["demo"]:
                 tools = [*tools, demo.open_shop()]
             specs = startup.load_tools(tools)
             catalogue.register()
-            local = _local_address(listener, host)
+            local = settings.LOCAL_URL = _local_address(listener, host)
 
             def on_ready() -> None:
                 self._announce(settings.PUBLIC_URL or local)
