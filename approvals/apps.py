@@ -6,5 +6,9 @@ class ApprovalsConfig(AppConfig):
 
     def ready(self) -> None:
         from approvals.dashboard import signing_in
+        from approvals.notifications import outbox, sending
+        from toolhub.calls import sweep, transitions
 
         signing_in.keep_a_record()
+        transitions.listeners.append(outbox.hear)
+        sweep.other_jobs["outbox"] = sending.Sender()

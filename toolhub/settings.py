@@ -39,6 +39,7 @@ USE_I18N = False
 
 _public = environment.public_url()
 PUBLIC_URL = f"{_public.scheme}://{_public.netloc}" if _public else ""
+LOCAL_URL = "http://127.0.0.1:8000"  # For links when there is no other. `serve` puts in its own.
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 if _public and _public.hostname:
     ALLOWED_HOSTS.append(f"[{_public.hostname}]" if ":" in _public.hostname else _public.hostname)

@@ -1,0 +1,122 @@
+"""The admins' page of destinations, webhooks and deliveries."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.db.models import OuterRef, Subquery
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_http_methods, require_POST
+
+from agents.agent_actions import find_agent
+from agents.models import Agent, Person
+from approvals.dashboard.access import signed_in
+from approvals.dashboard.listing import Queue
+from approvals.models import UNSENT_REMINDER, Delivery, State
+from approvals.notifications import destinations, links, sending
+from toolhub.calls.refusals import Refusal
+
+LOG_LENGTH = 100
+
+View = Callable[..., HttpResponse]
+
+
+def _for_admins(view: View) -> View:
+    @wraps(view)
+    def gate(request: HttpRequest, person: Person, **route: Any) -> HttpResponse:
+        if not person.is_admin:
+            raise PermissionDenied("Only admins can see and change notifications.")
+        return view(request, person, **route)
+
+    return signed_in(gate)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+@_for_admins
+def page(request: HttpRequest, person: Person) -> HttpResponse:
+    if request.method != "POST":
+        return _render(request, person)
+    is_webhook = request.POST.get("add") == "webhook"
+    try:
+        return _add_webhook(request, person) if is_webhook else _add_destination(request, person)
+    except Refusal as refusal:
+        # Everything but the URL, which may be a secret, is put back in the form.
+        typed: dict[str, Any] = {key: request.POST.get(key) for key in ("name", "group", "agent")}
+        typed |= {"topics": request.POST.getlist("topics")}
+        form = "webhook_form" if is_webhook else "destination_form"
+        return _render(request, person, {form: typed, "refusal": str(refusal)}, refusal.status)
+
+
+@require_POST
+@_for_admins
+def send_test(request: HttpRequest, person: Person, destination_id: UUID) -> HttpResponse:
+    destination = get_object_or_404(destinations.in_use(), id=destination_id)
+    if failure := destinations.send_test(destination).detail:
+        messages.error(request, f"The test did not reach {destination.name}. {failure}")
+    else:
+        messages.success(request, f"The test was sent to {destination.name}.")
+    return redirect("notifications")
+
+
+@require_POST
+@_for_admins
+def remove(request: HttpRequest, person: Person, destination_id: UUID) -> HttpResponse:
+    if destination := destinations.in_use().filter(id=destination_id).first():
+        destinations.remove(destination, actor=person.actor)
+        messages.success(request, f"{destination.name} was removed.")
+    return redirect("notifications")
+
+
+def _add_destination(request: HttpRequest, person: Person) -> HttpResponse:
+    url, group, name = (request.POST.get(key, "") for key in ("url", "group", "name"))
+    added = destinations.add_destination(url, group=group, name=name, actor=person.actor)
+    messages.success(request, f"{added.name} was added. Send a test to see that it works.")
+    return redirect("notifications")
+
+
+def _add_webhook(request: HttpRequest, person: Person) -> HttpResponse:
+    url, agent, name = (request.POST.get(key, "") for key in ("url", "agent", "name"))
+    if not agent.isprintable():
+        raise Refusal("Choose an agent from the list.")
+    added, secret = destinations.add_webhook(
+        url,
+        agent=find_agent(agent) if agent else None,
+        topics=request.POST.getlist("topics"),
+        name=name,
+        actor=person.actor,
+    )
+    # No redirect: the secret would have to wait in a cookie or the session.
+    return _render(request, person, {"added": added, "secret": secret})
+
+
+def _render(
+    request: HttpRequest, person: Person, extra: dict[str, Any] | None = None, status: int = 200
+) -> HttpResponse:
+    log = Delivery.objects.exclude(UNSENT_REMINDER).order_by("-changed_at", "-id")
+    tried = log.filter(destination=OuterRef("pk"), attempts__gt=0).exclude(state=State.DROPPED)
+    known = destinations.in_use().annotate(failure=Subquery(tried.values("detail")[:1]))
+    places = [one for one in known if not one.is_webhook]
+    groups, served = destinations.known_groups(), {place.group for place in places}
+    if only_problems := "problems" in request.GET:
+        log = log.filter(state__in=[State.WAITING, State.FAILED]).exclude(detail="")
+    context = {
+        "places": places,
+        "webhooks": [one for one in known if one.is_webhook],
+        "groups": sorted(groups),
+        "unserved": sorted(groups - served),
+        "has_fallback": "" in served,
+        "loopback": links.link("") if links.point_at_loopback() else "",
+        "agents": Agent.objects.filter(is_active=True).order_by("name"),
+        "topics": destinations.WEBHOOK_TOPICS,
+        "log": log.select_related("destination", "call")[:LOG_LENGTH],
+        "log_length": LOG_LENGTH,
+        "kept_days": sending.KEPT.days,
+        "only_problems": only_problems,
+        "total": Queue(person).total,
+        **(extra or {}),
+    }
+    return render(request, "dashboard/notifications/page.html", context, status=status)

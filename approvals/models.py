@@ -1,0 +1,90 @@
+"""Where notifications go, and the outbox that carries them there."""
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from toolhub.calls import crypto
+from toolhub.calls.fields import JSONText
+from toolhub.calls.models import Call
+from toolhub.calls.models.calls import new_id
+
+
+class Topic(models.TextChoices):
+    """People are told of the first three. The rest are the types of webhook."""
+
+    ARRIVED = "arrived", "Arrived"
+    RETURNED = "returned", "Came back"
+    EXPIRING = "expiring", "Expires soon"
+    PENDING = "call.pending", "call.pending"
+    DECIDED = "call.decided", "call.decided"
+    FINISHED = "call.finished", "call.finished"
+    TEST = "test", "Test"
+
+
+class Destination(models.Model):
+    """An apprise URL for a `group` ("" is all reviewers), or a webhook for one `agent` or all.
+
+    A removed one loses its secrets but keeps its row, so that no call's commit can fail on it.
+    """
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    name = models.CharField(max_length=80)
+    is_webhook = models.BooleanField(default=False)
+    group = models.CharField(max_length=64, blank=True)
+    agent = models.ForeignKey("agents.Agent", models.PROTECT, null=True, related_name="+")
+    topics = JSONText(default=list)
+    masked_url = models.CharField(max_length=300)
+    sealed = models.TextField()
+    is_removed = models.BooleanField(default=False)
+
+    # Nobody may start sending before this: it is both a sender's lease and the pause after it.
+    free_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def seal(self, **secrets: str) -> None:
+        self.sealed = crypto.encrypt(secrets, owner=f"destination:{self.id}")
+
+    def unseal(self) -> dict[str, str]:
+        """The `url` and, for a webhook, the signing `secret`."""
+        return dict(crypto.decrypt(self.sealed, owner=f"destination:{self.id}"))
+
+
+class State(models.TextChoices):
+    WAITING = "waiting"
+    SENT = "sent"
+    FAILED = "failed"
+    DROPPED = "dropped"
+
+
+class Delivery(models.Model):
+    """One thing to tell one destination: in the outbox while it waits, and then in the log."""
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    destination = models.ForeignKey(
+        Destination, models.PROTECT, related_name="deliveries", db_index=False
+    )
+    call = models.ForeignKey(Call, models.CASCADE, null=True, related_name="+")
+    topic = models.CharField(max_length=16, choices=Topic)
+    data = JSONText(default=dict)
+    state = models.CharField(max_length=8, choices=State, default=State.WAITING)
+    attempts = models.PositiveSmallIntegerField(default=0)
+    detail = models.CharField(max_length=200, blank=True)
+    due_at = models.DateTimeField(default=timezone.now)
+    changed_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        verbose_name_plural = "deliveries"
+        indexes = [
+            models.Index(fields=["state", "due_at"], name="delivery_by_due"),
+            models.Index(fields=["destination", "state", "due_at"], name="delivery_by_lane"),
+            models.Index(fields=["changed_at"], name="delivery_by_change"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.topic} {self.id}"
+
+
+UNSENT_REMINDER = Q(topic=Topic.EXPIRING, state=State.WAITING, attempts=0)

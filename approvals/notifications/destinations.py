@@ -1,0 +1,146 @@
+"""Adding, testing and removing destinations and webhooks. Each change is on the record."""
+
+import base64
+import secrets
+from collections.abc import Iterable
+from contextlib import suppress
+
+from cryptography.exceptions import InvalidTag
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from agents.models import Agent, Person
+from agents.names import checked_name
+from approvals.models import Delivery, Destination, State, Topic
+from approvals.notifications import sending, transports, wording
+from toolhub.audit.actors import Actor
+from toolhub.audit.events import CONFIGURATION, log, timestamp
+from toolhub.calls.models import Call
+from toolhub.calls.refusals import Conflict, Refusal
+from toolhub.calls.status import Status
+
+WEBHOOK_TOPICS = (Topic.PENDING, Topic.DECIDED, Topic.FINISHED)
+
+_LONGEST_URL = 2000
+_LONGEST_NAME = 80
+_CALLS_LOOKED_AT = 200
+_MASK = "••••"
+
+
+def in_use() -> QuerySet[Destination]:
+    return Destination.objects.filter(is_removed=False).select_related("agent").order_by("id")
+
+
+def known_groups() -> set[str]:
+    """Those that have a reviewer, and those that the latest pending calls wait for."""
+    people = Person.objects.filter(is_active=True)
+    pending = Call.objects.filter(status=Status.PENDING).order_by("-id")[:_CALLS_LOOKED_AT]
+    groups = {group for person in people if person.may_decide for group in person.groups}
+    return groups.union(*(call.audiences for call in pending)) - {""}
+
+
+def add_destination(url: str, *, group: str = "", name: str = "", actor: Actor) -> Destination:
+    """Tell `group`, or all reviewers, through an apprise URL."""
+    url, name = _checked_url(url), _checked_label(name)
+    group = checked_name("a group", group.lower()) if group.strip() else ""
+    try:
+        found = transports.ask_courier(url=url)
+    except transports.Undelivered as error:
+        raise Refusal(str(error)) from None
+    masked = f"{found['scheme']}://{_MASK}"  # In many schemes even the host is a token.
+    place = Destination(name=name or found["service"], group=group, masked_url=masked)
+    _store(place, actor, url=url)
+    return place
+
+
+def add_webhook(
+    url: str,
+    *,
+    agent: Agent | None = None,
+    topics: Iterable[str] = WEBHOOK_TOPICS,
+    name: str = "",
+    actor: Actor,
+) -> tuple[Destination, str]:
+    """Gives the webhook and its signing secret, which is never given again."""
+    url, wanted = _checked_url(url), set(topics)
+    if not wanted or not wanted.issubset(WEBHOOK_TOPICS):
+        raise Refusal(f"Choose one or more of {', '.join(WEBHOOK_TOPICS)}.")
+    webhook = Destination(
+        name=_checked_label(name) or "Webhook",
+        is_webhook=True,
+        agent=agent,
+        topics=[topic.value for topic in WEBHOOK_TOPICS if topic in wanted],
+        masked_url=f"{_origin(url)}/{_MASK}",
+    )
+    secret = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
+    _store(webhook, actor, url=url, secret=secret)
+    return webhook, secret
+
+
+@transaction.atomic
+def remove(destination: Destination, *, actor: Actor) -> None:
+    if in_use().filter(id=destination.id).update(is_removed=True, sealed=""):
+        sending.drop(destination.deliveries.all(), "Its destination was removed.")
+        _log("removed", destination, actor)
+
+
+def send_test(destination: Destination) -> Delivery:
+    """Try once, now, and put the outcome in the log."""
+    data = {"at": timestamp(timezone.now())}
+    test = Delivery(destination=destination, topic=Topic.TEST, data=data, attempts=1)
+    if destination.is_webhook:
+        test.detail = sending.attempt(lambda: transports.send_webhook(destination, test))
+    else:
+        test.detail = sending.attempt(lambda: transports.send_message(destination, wording.trial()))
+    test.state = State.FAILED if test.detail else State.SENT
+    test.save(force_insert=True)
+    return test
+
+
+@transaction.atomic
+def _store(new: Destination, actor: Actor, **sealed: str) -> None:
+    _log("added", new, actor)  # First, because its lock puts two like additions in order.
+    for other in in_use().filter(is_webhook=new.is_webhook, group=new.group, agent=new.agent):
+        with suppress(InvalidTag):
+            if other.unseal()["url"] == sealed["url"]:
+                raise Conflict(f"This URL has already been added, as {other.name}.")
+    new.seal(**sealed)
+    new.save(force_insert=True)
+
+
+def _log(change: str, one: Destination, actor: Actor) -> None:
+    facts = {"id": str(one.id), "name": one.name, "url": one.masked_url}
+    if one.is_webhook:
+        agent = one.agent.name if one.agent else None
+        log(
+            CONFIGURATION, f"webhook_{change}", actor=actor, agent=agent, topics=one.topics, **facts
+        )
+    else:
+        log(CONFIGURATION, f"destination_{change}", actor=actor, group=one.group, **facts)
+
+
+def _checked_url(url: str) -> str:
+    url = url.strip()
+    if not 0 < len(url) <= _LONGEST_URL or not url.isprintable():
+        raise Refusal(f"Give one URL, on one line, of up to {_LONGEST_URL:,} characters.")
+    return url
+
+
+def _checked_label(name: str) -> str:
+    name = name.strip()
+    if len(name) > _LONGEST_NAME or not name.isprintable() or "://" in name:
+        raise Refusal(f"A name is up to {_LONGEST_NAME} printable characters, and is not a URL.")
+    return name
+
+
+def _origin(url: str) -> str:
+    import httpx
+
+    with suppress(httpx.InvalidURL, ValueError):
+        parts = httpx.URL(url)
+        host = parts.netloc.decode()
+        is_reachable = parts.host and len(host) < 260 and 0 <= (parts.port or 0) < 2**16
+        if parts.scheme in ("http", "https") and is_reachable and " " not in url:
+            return f"{parts.scheme}://{host}"
+    raise Refusal("A webhook's URL looks like https://example.com/toolhub, with no spaces.")

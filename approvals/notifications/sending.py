@@ -1,0 +1,164 @@
+"""Emptying the outbox. Safe in many servers at once: each leases a destination to send to it."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+from functools import partial
+
+from django.db import connection, transaction
+from django.db.models import Exists, OuterRef, QuerySet
+from django.utils import timezone
+
+from approvals.models import UNSENT_REMINDER, Delivery, Destination, State
+from approvals.notifications import transports, wording
+from approvals.notifications.outbox import GATHERING
+from toolhub.calls.models import Call
+from toolhub.calls.status import Status
+
+logger = logging.getLogger(__name__)
+
+LEASE = timedelta(seconds=60)
+TURN = timedelta(seconds=20)  # No attempt starts later than this into a lease.
+QUIET = timedelta(seconds=15)
+RETRIES = [timedelta(seconds=s) for s in (5, 30, 120, 600, 1800, 3600, 4 * 3600, 12 * 3600)]
+LONGEST_BACKLOG = timedelta(days=1)
+KEPT = timedelta(days=14)
+TIDYING_SECONDS = 600
+BATCH = 1000
+MOST_THREADS = 16
+
+
+class Sender:
+    """A job for the sweep. Each destination gets a thread, so that a dead one delays no other."""
+
+    def __init__(self) -> None:
+        self._threads: list[threading.Thread] = []
+        self._tidy_at = 0.0
+
+    def __call__(self) -> None:
+        self._threads = [thread for thread in self._threads if thread.is_alive()]
+        for destination in ready()[: MOST_THREADS - len(self._threads)]:
+            if lease(destination):
+                thread = threading.Thread(target=_on_thread, args=[destination], daemon=True)
+                thread.start()
+                self._threads.append(thread)
+        if time.monotonic() >= self._tidy_at and tidy() < BATCH:
+            self._tidy_at = time.monotonic() + TIDYING_SECONDS
+
+
+def ready() -> QuerySet[Destination]:
+    now = timezone.now()
+    owed = Exists(_due(now).filter(destination=OuterRef("pk")))
+    return Destination.objects.filter(owed, is_removed=False, free_at__lte=now).order_by("free_at")
+
+
+def lease(destination: Destination) -> bool:
+    """Of the servers that read this row, only one finds it unchanged."""
+    unchanged = Destination.objects.filter(id=destination.id, free_at=destination.free_at)
+    destination.free_at = timezone.now() + LEASE
+    return bool(unchanged.update(free_at=destination.free_at))
+
+
+def take_turn(destination: Destination) -> None:
+    """Send what a leased destination is owed, and give the lease back."""
+    pause = timedelta()
+    if destination.is_webhook:
+        _send_webhooks(destination)
+    elif _send_notices(destination):
+        pause = QUIET
+    still_held = Destination.objects.filter(id=destination.id, free_at=destination.free_at)
+    still_held.update(free_at=timezone.now() + pause)
+
+
+def attempt(send: Callable[[], None]) -> str:
+    """Why it failed, or "" if it did not."""
+    try:
+        send()
+    except transports.Undelivered as error:
+        return str(error)
+    except Exception as error:  # Its message might quote the URL.
+        return f"Toolhub failed to send it ({type(error).__name__})."
+    return ""
+
+
+def tidy() -> int:
+    """Give up on what has lain too long, and prune the log. Gives the number of rows pruned."""
+    now = timezone.now()
+    if (overdue := _due(now - LONGEST_BACKLOG)).exists():
+        overdue.update(state=State.FAILED, detail="It was not sent within a day.", changed_at=now)
+    old = Delivery.objects.filter(changed_at__lt=now - KEPT).exclude(call__status=Status.PENDING)
+    if ids := list(old.exclude(state=State.WAITING).values_list("id", flat=True)[:BATCH]):
+        Delivery.objects.filter(id__in=ids).delete()
+    return len(ids)
+
+
+def _on_thread(destination: Destination) -> None:
+    try:
+        take_turn(destination)
+    except Exception:
+        logger.exception("Sending to %s failed, and resumes when its lease ends.", destination.id)
+    finally:
+        connection.close()
+
+
+def _due(by: datetime) -> QuerySet[Delivery]:
+    return Delivery.objects.filter(state=State.WAITING, due_at__lte=by)
+
+
+def _send_webhooks(webhook: Destination) -> None:
+    last_start = webhook.free_at - LEASE + TURN
+    for delivery in _due(timezone.now()).filter(destination=webhook).order_by("due_at", "id")[:200]:
+        if timezone.now() > last_start:
+            return
+        if not _record([delivery], attempt(partial(transports.send_webhook, webhook, delivery))):
+            return  # The webhook has been removed.
+
+
+def _send_notices(place: Destination) -> bool:
+    """Put all that is due, or about to be, into one message. False if none was left to send."""
+    due = _due(timezone.now() + GATHERING).filter(destination=place).order_by("due_at", "id")
+    fresh, stale = [], []
+    for notice in due.select_related("call__agent")[:BATCH]:
+        if notice.call and _awaits(notice.call, notice.data["groups"]):
+            fresh.append((notice, notice.call))
+        else:
+            stale.append(notice.id)
+    if stale:
+        drop(Delivery.objects.filter(id__in=stale), "The call no longer waited for them.")
+    if fresh:
+        named = [(notice.topic, call) for notice, call in fresh]
+        failure = attempt(lambda: transports.send_message(place, wording.about(named)))
+        _record([notice for notice, _ in fresh], failure)
+    return bool(fresh)
+
+
+def _awaits(call: Call, groups: list[str]) -> bool:
+    is_open = call.expires_at is None or call.expires_at > timezone.now()
+    return call.status == Status.PENDING and is_open and not call.audiences.isdisjoint(groups)
+
+
+def drop(deliveries: QuerySet[Delivery], reason: str) -> None:
+    """Most reminders are never needed, so those leave no line in the log."""
+    deliveries.filter(UNSENT_REMINDER).delete()
+    waiting = deliveries.filter(state=State.WAITING)
+    waiting.update(state=State.DROPPED, detail=reason, changed_at=timezone.now())
+
+
+@transaction.atomic
+def _record(deliveries: Sequence[Delivery], failure: str) -> int:
+    """Note one attempt at these. Gives how many of them were still waiting."""
+    now, changed = timezone.now(), 0
+    for made in {delivery.attempts for delivery in deliveries}:
+        ids = [delivery.id for delivery in deliveries if delivery.attempts == made]
+        if not failure:
+            state, due_at = State.SENT, now
+        elif made < len(RETRIES):
+            state, due_at = State.WAITING, now + RETRIES[made]
+        else:
+            state, due_at = State.FAILED, now
+        changed += Delivery.objects.filter(id__in=ids, state=State.WAITING).update(
+            state=state, due_at=due_at, attempts=made + 1, detail=failure, changed_at=now
+        )
+    return changed
