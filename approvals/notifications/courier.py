@@ -41,7 +41,7 @@ def answer(request: dict[str, str]) -> dict[str, str]:
     try:
         service, scheme = _service(request["url"])
         if "body" in request:
-            _notify(service, request["title"], request["body"])
+            _notify(service, request["title"], *formatted(scheme, request["body"]))
     except Unusable as error:
         return {"error": str(error)}
     return {"service": str(service.service_name), "scheme": scheme}
@@ -74,11 +74,18 @@ def _service(url: str) -> tuple[Any, str]:
     return service, scheme
 
 
-def _notify(service: Any, title: str, body: str) -> None:
+def formatted(scheme: str, body: str) -> tuple[str, str]:
+    """The body and its format. For Teams, apprise would put backslashes in a plain text's links."""
+    if scheme not in ("workflow", "workflows"):
+        return body, "text"
+    return re.sub(r"\n(https?://\S+)", r" [Open in Toolhub](\1)", body), "markdown"
+
+
+def _notify(service: Any, title: str, body: str, body_format: str) -> None:
     import apprise
 
     with apprise.LogCapture(level=logging.WARNING, fmt="%(message)s") as log:  # type: ignore[no-untyped-call]
-        if apprise.Apprise(service).notify(body, title, body_format="text"):
+        if apprise.Apprise(service).notify(body, title, body_format=body_format):
             return
         said = log.getvalue()
     if status := re.search(r"error=(\d{3})\b", said):
