@@ -1,0 +1,156 @@
+import io
+from datetime import timedelta
+
+import pytest
+from django.core.management import CommandError, call_command
+from django.utils import timezone
+
+from agents.models import Person
+from approvals import editing, granting
+from tests.approvals.governed import apply, every_row, refund, rules
+from tests.conftest import OPERATOR
+from toolhub.calls import brakes, past
+from toolhub.calls.backtest import Backtest, Change
+from toolhub.calls.models import Call, Payload
+from toolhub.policy.parsing import parse
+
+SMALL = "name: small, tools: refund, when: args.amount < 50, effect: allow"
+ANY = "name: any, effect: allow"
+DAILY = "name: daily, effect: ask, limit: {window: 24h, sum: args.amount, over: 100}"
+
+
+@pytest.fixture
+def command(hub, tmp_path):
+    """Gives the exit status, the standard output and the talk."""
+
+    def run(text, action="backtest"):
+        (file := tmp_path / "draft.yaml").write_text(text)
+        out, err = io.StringIO(), io.StringIO()
+        try:
+            call_command("policy", action, str(file), stdout=out, stderr=err)
+        except CommandError as error:
+            return error.returncode, out.getvalue(), str(error)
+        return 0, out.getvalue(), err.getvalue()
+
+    return run
+
+
+def counts(text, last=None):
+    backtest = Backtest(parse(text))
+    list(backtest.replay(past.oldest_first(past.latest(last))))
+    return dict(backtest.counts)
+
+
+def test_calls_that_a_person_said_no_to_come_first_and_no_row_changes(hub, command, capsys):
+    rejected, edited, approved, large = (refund(hub, amount) for amount in (1, 2, 3, 500))
+    hub.decide(rejected, "reject")
+    hub.decide(large, "reject")
+    hub.decide(approved)
+    editing.edit(edited.id, {"order_id": "B", "amount": 70}, digest=edited.digest, by=hub.reviewer)
+    before = every_row()
+    status, out, _ = command(rules(SMALL))
+    assert (status, every_row()) == (1, before)
+    assert out.splitlines()[1:] == [
+        f"  {rejected.id}  refund by agent, rejected by reviewer; let through by small",
+        f"  {edited.id}  refund by agent, edited by reviewer; let through by small",
+        "  2 in all",
+        "",
+        "Reviews saved: 3",
+        "        3  refund: small",
+        "Reviews added: 0",
+        "Newly denied: 0",
+        "No longer denied: 0",
+        "Unchanged: 1",
+        "Calls in all: 4",
+    ]
+    assert "4/4" in capsys.readouterr().err
+
+
+def test_each_change_is_counted_by_rule_and_tool(hub, command):
+    apply(rules("name: old, tools: refund, when: args.amount > 900, effect: deny"))
+    for amount in (1000, 5):
+        refund(hub, amount)
+    hub.submit("lookup")
+    status, out, _ = command(
+        rules(SMALL.replace("allow", "deny"), "name: look, tools: lookup, effect: ask")
+    )
+    assert status == 0
+    assert " ".join(out.split()).endswith(
+        "none Reviews saved: 0 Reviews added: 1 1 lookup: look Newly denied: 1 1 refund: small "
+        "No longer denied: 1 1 refund: no rule (was old) Calls in all: 3"
+    )
+
+
+def test_an_empty_history_passes_and_a_bad_draft_is_refused_with_its_line(command):
+    assert command(rules(SMALL))[0] == 0
+    status, out, talk = command(rules(SMALL, "name: x, effect: maybe"))
+    assert (status, out, "line 3" in talk) == (1, "", True)
+
+
+def test_no_escape_reaches_the_terminal(hub, command):
+    hub.decide(hub.submit(arguments={"order_id": "\x1b[2J"}, reason="\x1b[2J"), "reject")
+    Person.objects.update(name="r\x1b[2J")
+    out = command(rules(ANY))[1]
+    assert ("\x1b" in out, r"rejected by r\x1b[2J" in out) == (False, True)
+
+
+def test_the_policy_that_was_in_force_changes_nothing(hub, monkeypatch):
+    monkeypatch.setattr(past, "_CALLS_AT_ONCE", 2)
+    cap = "name: cap, effect: deny, limit: {window: 1h, count: 6, per: all}"
+    apply(text := rules(ANY, DAILY, cap))
+    other = hub.add_agent("other")
+    calls = [refund(hub, 60), refund(hub, 50), refund(hub, 10), refund(hub, 90, agent=other)]
+    hub.decide(calls[1], "reject")
+    calls += [refund(hub, amount) for amount in (30, 0.01, 1, 2)]
+    assert " ".join(call.status for call in calls) == (
+        "queued pending pending queued queued pending pending denied"
+    )
+    assert counts(text) == {Change.SAME: 8}
+    assert counts(rules(ANY), last=3) == {Change.SAVED: 2, Change.UNDENIED: 1}
+
+
+def test_a_limit_forgets_calls_that_left_its_window_or_that_it_denied(hub):
+    old, *_ = (refund(hub, amount) for amount in (100, 90, 20, 10))
+    Call.objects.filter(id=old.id).update(created_at=timezone.now() - timedelta(hours=25))
+    assert counts(rules(ANY, DAILY.replace("ask", "deny"))) == {Change.SAVED: 3, Change.DENIED: 1}
+
+
+def test_a_rejected_call_that_the_draft_would_have_run_counts_towards_limits(hub):
+    hub.decide(refund(hub, 90), "reject")
+    refund(hub, 20)
+    assert counts(rules(ANY, DAILY)) == {Change.SAVED: 1, Change.SAME: 1}
+
+
+def test_now_is_the_time_of_the_call_and_the_context_is_its_own(hub):
+    call = refund(hub, 1, context={"env": "test"})
+    Call.objects.update(created_at=call.created_at.replace(year=2020))
+    when = "now.getFullYear() == 2020 && context.env == 'test'"
+    assert counts(rules(f'name: then, when: "{when}", effect: allow')) == {Change.SAVED: 1}
+
+
+@pytest.mark.parametrize(
+    ("draft", "change"),
+    [
+        ("rules: []", {Change.SAME: 1, Change.GRANTED: 1}),
+        (rules(ANY), {Change.SAVED: 1, Change.GRANT_UNNEEDED: 1}),
+        (rules("name: new, effect: ask"), {Change.SAME: 1, Change.ADDED: 1}),
+    ],
+)
+def test_a_call_that_a_grant_let_through_is_told_apart(hub, draft, change):
+    hub.decide(refund(hub, 1), grant=granting.Terms(timedelta(hours=1), 5))
+    assert refund(hub, 2).grant_id
+    assert counts(draft) == change
+
+
+def test_calls_that_no_rule_denied_or_that_were_erased_are_not_compared(hub):
+    Payload.objects.filter(call=refund(hub, 1)).delete()
+    brakes.set_tool_enabled("refund", False, actor=OPERATOR)
+    refund(hub, 2)
+    assert counts(rules(ANY)) == {Change.ERASED: 1, Change.NOT_POLICY: 1}
+
+
+def test_applying_warns_of_a_rule_with_too_few_reviewers(hub, command):
+    hub.add_person("one", "reviewer", groups=["finance"])
+    hub.add_person("two", "auditor", groups=["finance"])
+    talk = command(rules("name: big, effect: ask, reviewers: finance, approvals: 2"), "apply")[2]
+    assert "rule big asks for 2 approvals, but there is 1 active reviewer in finance" in talk
