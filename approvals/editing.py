@@ -19,17 +19,26 @@ from toolhub.tools.screening import Screening, screen_parsed
 from toolhub.tools.updating import replaced, with_secrets
 
 
-def edit(call_id: UUID, arguments: Any, *, digest: str, by: Caller, comment: str = "") -> Call:
+def edit(
+    call_id: UUID,
+    arguments: Any,
+    *,
+    digest: str,
+    by: Caller,
+    comment: str = "",
+    approving: str | None = None,
+) -> Call:
     """Replace the arguments, and approve them if the editor has seen all that an approver must.
 
     Earlier votes lapse. An edit that is invalid or would be denied raises, and changes nothing.
+    With `approving`, the edit counts as an approval only if that is the digest it comes to.
     """
     editor = as_reviewer(by)
     screening = _screen(call_id, arguments, digest, editor)
     if screening is None:
         return deciding.decide(call_id, Decision.APPROVE, digest=digest, by=by, comment=comment)
     with deciding.still_open(call_id, digest) as call:
-        _apply(call, screening, editor, comment)
+        _apply(call, screening, editor, comment, approving)
     return call
 
 
@@ -68,14 +77,17 @@ def _check_may_edit(call: Call, editor: Person) -> None:
         raise Refusal("A question cannot be edited. Answer it, or reject it.")
 
 
-def _apply(call: Call, screening: Screening, editor: Person, comment: str) -> None:
+def _apply(
+    call: Call, screening: Screening, editor: Person, comment: str, approving: str | None = None
+) -> None:
     _check_may_edit(call, editor)
     verdict = rejudging.verdict_on(call, screening)
     _check_not_denied(verdict)
     said = deciding.commented(comment)
     rejudging.refreeze(call, screening, verdict, "edited", editor.actor, {}, said, edited=True)
     # A preview, or a permission check's own change, is something that the editor has not seen.
-    if not screening.was_updated and not bar_to_approving(call, editor):
+    is_as_seen = not screening.was_updated and approving in (None, call.digest)
+    if is_as_seen and not bar_to_approving(call, editor):
         deciding.vote(call, editor, Decision.APPROVE, said)
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 from uuid import UUID
 
-from django import forms
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
@@ -12,6 +11,13 @@ from agents.access import cancel_call, find_call
 from agents.models import Agent, Person
 from approvals import deciding
 from approvals.dashboard.access import call_or_404, signed_in
+from approvals.dashboard.decision_form import (
+    WITH_A_GRANT,
+    DecisionForm,
+    GrantForm,
+    cleaned,
+    digest_to_reject,
+)
 from approvals.dashboard.listing import Queue
 from approvals.dashboard.marks import escaped_json, json_text
 from approvals.dashboard.questions import answers_to, questions_of
@@ -20,23 +26,6 @@ from approvals.eligibility import as_reviewer
 from toolhub.calls.models import Call, Decision, Kind
 from toolhub.calls.refusals import NotFound, Refusal
 from toolhub.calls.status import Status
-
-LONGEST_COMMENT = 4000
-
-
-class DecisionForm(forms.Form):
-    decision = forms.ChoiceField(
-        choices=[(Decision.APPROVE, "Approve"), (Decision.REJECT, "Reject")],
-        error_messages=dict.fromkeys(["required", "invalid_choice"], "Choose Approve or Reject."),
-    )
-    digest = forms.CharField(error_messages={"required": "The form is incomplete. Try again."})
-    comment = forms.CharField(required=False, max_length=LONGEST_COMMENT)
-
-    def clean_comment(self) -> str:
-        comment: str = self.cleaned_data["comment"].replace("\r\n", "\n")
-        if not comment and self.cleaned_data.get("decision") == Decision.REJECT:
-            raise forms.ValidationError("Give a reason. The agent is told it.")
-        return comment
 
 
 @require_safe
@@ -59,12 +48,18 @@ def call_page(request: HttpRequest, person: Person, call_id: UUID) -> HttpRespon
     call = call_or_404(person, call_id)
     if request.method != "POST":
         return _show(request, person, call, decided=_just_decided(request, person))
+    if "look" in request.POST:
+        return _show(request, person, call, comment=request.POST.get("comment", ""))
     try:
         _decide(request, person, call)
     except Refusal as refusal:
-        return _refuse(request, person, call_id, refusal)
-    following = Queue(person).after(call)
-    return redirect(f"{following.get_absolute_url() if following else '/'}?decided={call_id}")
+        return refuse(request, person, call_id, refusal)
+    return on_to_the_next(person, call)
+
+
+def on_to_the_next(person: Person, decided: Call) -> HttpResponse:
+    following = Queue(person).after(decided)
+    return redirect(f"{following.get_absolute_url() if following else '/'}?decided={decided.id}")
 
 
 @signed_in
@@ -74,7 +69,7 @@ def cancel(request: HttpRequest, person: Person, call_id: UUID) -> HttpResponse:
         try:
             cancel_call(person, call_id)
         except Refusal as refusal:
-            return _refuse(request, person, call_id, refusal)
+            return refuse(request, person, call_id, refusal)
     return redirect("call", call_id)
 
 
@@ -90,10 +85,11 @@ def whole_result(request: HttpRequest, person: Person, call_id: UUID) -> HttpRes
 
 def _decide(request: HttpRequest, person: Person, call: Call) -> None:
     as_reviewer(person)
-    form = DecisionForm(request.POST)
-    if not form.is_valid():
-        raise Refusal(" ".join(str(error) for errors in form.errors.values() for error in errors))
-    fields = form.cleaned_data
+    fields = cleaned(DecisionForm(request.POST))
+    if fields["decision"] == WITH_A_GRANT:
+        fields |= {"decision": Decision.APPROVE, "grant": GrantForm(call, request.POST).terms()}
+    elif fields["decision"] == Decision.REJECT:
+        fields["digest"] = digest_to_reject(call, fields["digest"])
     # Of a stale form, `decide` has the more useful thing to say.
     is_current = call.status == Status.PENDING and fields["digest"] == call.digest
     if is_current and fields["decision"] == Decision.APPROVE:
@@ -101,9 +97,10 @@ def _decide(request: HttpRequest, person: Person, call: Call) -> None:
     deciding.decide(call.id, by=person, **fields)
 
 
-def _refuse(request: HttpRequest, person: Person, call_id: UUID, refusal: Refusal) -> HttpResponse:
+def refuse(request: HttpRequest, person: Person, call_id: UUID, refusal: Refusal) -> HttpResponse:
     call = call_or_404(person, call_id)
     has_changed = request.POST.get("digest", call.digest) != call.digest
+    wanted_grant = request.POST.get("decision") == WITH_A_GRANT and not has_changed
     response = _show(
         request,
         person,
@@ -111,6 +108,7 @@ def _refuse(request: HttpRequest, person: Person, call_id: UUID, refusal: Refusa
         refusal=str(refusal),
         has_changed=has_changed,
         entered=questions_of(call, request.POST),
+        entered_grant=GrantForm(call, request.POST) if wanted_grant else None,
         comment=request.POST.get("comment", ""),
     )
     response.status_code = refusal.status

@@ -1,5 +1,6 @@
 """Calls as rows of a list, and which of them make up the queue."""
 
+import copy
 import hashlib
 import json
 import re
@@ -10,9 +11,11 @@ from functools import cached_property
 from django.db.models import QuerySet
 from django.db.models.functions import Left
 
-from agents.access import visible_calls
 from agents.models import Person
 from approvals.dashboard.marks import shortened
+from approvals.dashboard.needs import Need, needs_of
+from approvals.eligibility import queue_of
+from toolhub.calls import reading
 from toolhub.calls.models import Call, Kind, Payload
 from toolhub.calls.status import Status
 
@@ -27,6 +30,31 @@ _FIRST_QUESTION = re.compile(r'"question": ?("(?:[^"\\]|\\.)*")')
 class Row:
     call: Call
     summary: str
+
+    @cached_property
+    def needs(self) -> list[Need]:
+        return needs_of(self.call)
+
+    @property
+    def approvers(self) -> list[str]:
+        return sorted({name for need in self.needs for name in need.approvers})
+
+    @property
+    def missing(self) -> list[Need]:
+        """What is still needed, where one approval was never going to be enough."""
+        if sum(need.requirement.approvals for need in self.needs) == 1:
+            return []
+        return [need for need in self.needs if need.missing]
+
+    @property
+    def tags(self) -> list[str]:
+        call = self.call
+        facts = {
+            "Came back": call.returns,
+            "Edited": call.edited,
+            "Escalated": any(one.escalated for one in call.required),
+        }
+        return [tag for tag, holds in facts.items() if holds]
 
 
 def rows_of(calls: Sequence[Call]) -> list[Row]:
@@ -47,12 +75,10 @@ def _summary(call: Call, text: str) -> str:
 
 
 class Queue:
-    """The calls that wait for a decision, oldest first, with those of a batch together."""
+    """The calls that wait for this person, oldest first, with those of a batch together."""
 
     def __init__(self, person: Person) -> None:
-        self._pending: QuerySet[Call] = (
-            visible_calls(person).filter(status=Status.PENDING).order_by("id")
-        )
+        self._pending: QuerySet[Call] = queue_of(person).order_by("id")
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -67,12 +93,20 @@ class Queue:
 
     @cached_property
     def rows(self) -> list[Row]:
-        return rows_of(self.calls)
+        # Copies, as preloading leaves out payloads that the open call's page needs.
+        calls = [copy.copy(call) for call in self.calls]
+        reading.preload(calls, kinds=[])
+        return rows_of(calls)
+
+    @cached_property
+    def for_others(self) -> int:
+        """How many calls wait for other people, if none waits for this one."""
+        return 0 if self.total else Call.objects.filter(status=Status.PENDING).count()
 
     @cached_property
     def version(self) -> str:
         """Changes whenever the list would look different."""
-        state = [self.total, [(call.id.int, call.revision) for call in self.calls]]
+        state = [self.total, self.for_others, [(call.id.int, call.revision) for call in self.calls]]
         return hashlib.sha256(repr(state).encode()).hexdigest()[:16]
 
     def after(self, call: Call) -> Call | None:

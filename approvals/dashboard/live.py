@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from agents.models import Person
+from agents.models import Agent, Person
 from approvals.dashboard.access import call_or_404, signed_in
 from approvals.dashboard.batch import BatchOf
 from approvals.dashboard.listing import Queue
@@ -37,7 +37,12 @@ def queue(request: HttpRequest, person: Person) -> HttpResponse:
     story = Story(waiting.calls[0], person) if waiting.calls and not current else None
     if story and story.has_frames:  # The empty page came with a policy that forbids frames.
         return HttpResponse(status=204, headers={"HX-Refresh": "true"})
-    context = {"queue": waiting, "story": story, "current": story.call.id if story else current}
+    context = {
+        "queue": waiting,
+        "story": story,
+        "current": story.call.id if story else current,
+        "has_agents": Agent.objects.exists,
+    }
     return render(request, "dashboard/live_queue.html", context)
 
 
@@ -48,12 +53,18 @@ def call(request: HttpRequest, person: Person, call_id: UUID) -> HttpResponse:
     if request.GET.get("seen") == story.version:
         return HttpResponse(status=204)
     digest, had_buttons = request.GET.get("digest", ""), "buttons" in request.GET
+    # The arguments are those on the page, which has shown no preview of them yet.
+    gains_preview = digest == story.call.frozen_digest != story.call.digest
+    if gains_preview:
+        digest = story.call.digest
     has_changed = digest != story.call.digest
     context = {
         "story": story,
         "digest": digest,
         "has_changed": has_changed,
+        "gains_preview": gains_preview,
         "had_buttons": had_buttons,
+        "has_new_offer": request.GET.get("buttons") != story.offer,
         "has_buttons": had_buttons and story.may_decide and not has_changed,
     }
     return render(request, "dashboard/live_call.html", context)

@@ -12,17 +12,21 @@ from django.utils.safestring import SafeString
 
 from agents.access import visible_calls
 from agents.models import Person
+from approvals import eligibility, granting
 from approvals.dashboard.batch import BatchOf
+from approvals.dashboard.decision_form import GrantForm
+from approvals.dashboard.differences import Change
+from approvals.dashboard.effect import Effect, changes_since_submission, preview_changes
 from approvals.dashboard.fields import as_fields, as_json
 from approvals.dashboard.listing import Row, rows_of
 from approvals.dashboard.marks import shortened, visible_json
+from approvals.dashboard.needs import Need, needs_of
+from approvals.dashboard.obstacles import Obstacles
 from approvals.dashboard.questions import Question, questions_of
 from approvals.dashboard.timeline import Entry, timeline_of
-from toolhub.calls import catalogue
-from toolhub.calls.keeper import behaviours_with_a_worker
 from toolhub.calls.messages import message_for
 from toolhub.calls.models import Call, Kind
-from toolhub.calls.status import WAITING, Status
+from toolhub.calls.status import Status
 
 RECENT_CALLS = 5
 LATEST_NOTES = 10
@@ -42,6 +46,7 @@ class Shown:
 class Story:
     call: Call
     person: Person
+    obstacles: Obstacles | None = None
 
     @property
     def is_pending(self) -> bool:
@@ -49,7 +54,37 @@ class Story:
 
     @property
     def may_decide(self) -> bool:
-        return self.is_pending and self.person.may_decide
+        """Whether this person gets the form: they can at least reject the call."""
+        return self.is_pending and not self.bar_to_deciding
+
+    @cached_property
+    def bar_to_deciding(self) -> str:
+        if not self.person.may_decide:
+            return "Only someone with the role reviewer can decide this call."
+        return str(eligibility.bar_to_rejecting(self.call, self.person) or "")
+
+    @cached_property
+    def bar_to_approving(self) -> str:
+        if self.may_edit and self.call.awaits_preview:
+            return "Approval waits for the preview."
+        return str(eligibility.bar_to_approving(self.call, self.person) or "")
+
+    @property
+    def may_edit(self) -> bool:
+        if not self.may_decide or self.call.definition.asks_questions:
+            return False
+        return not eligibility.bar_to_editing(self.call, self.person)
+
+    @cached_property
+    def grant_form(self) -> GrantForm | None:
+        if self.may_decide and not self.bar_to_approving:
+            return GrantForm(self.call) if granting.may_grant(self.call, self.person) else None
+        return None
+
+    @property
+    def offer(self) -> str:
+        """Changes whenever the form's buttons would."""
+        return _version([self.bar_to_approving, self.may_edit, bool(self.grant_form)])
 
     @property
     def may_cancel(self) -> bool:
@@ -64,25 +99,30 @@ class Story:
     def version(self) -> str:
         """Changes whenever the live parts of the page would look different."""
         notes = self.call.progress.count() if self.call.attempt else 0
-        state = repr([self.call.revision, notes, self.warnings])
-        return hashlib.sha256(state.encode()).hexdigest()[:16]
+        short = [need.available for need in self.needs]
+        return _version([self.call.revision, notes, self.warnings, short, self.offer])
 
     @cached_property
     def warnings(self) -> list[str]:
-        """Why a waiting call would not run, even with approval."""
-        call = self.call
-        if call.status not in WAITING:
-            return []
-        found = []
-        if not call.agent.is_active:
-            found.append("This agent is disabled, so the call will be denied instead of run.")
-        elif not call.agent.may_call(call.tool):
-            found.append("This agent may no longer call this tool, so the call will be denied.")
-        if catalogue.current(call.tool) is None:
-            found.append("This tool has been removed, so the call will be denied instead of run.")
-        elif call.definition.behaviour not in behaviours_with_a_worker():
-            found.append("No live worker holds this tool. The call cannot run until one does.")
-        return found
+        return (self.obstacles or Obstacles([self.call])).to(self.call)
+
+    @cached_property
+    def needs(self) -> list[Need]:
+        return needs_of(self.call, with_shortfalls=self.is_pending and self.person.is_admin)
+
+    @cached_property
+    def effect(self) -> Effect | None:
+        preview = self.call.read(Kind.PREVIEW)
+        return Effect(preview) if preview else None
+
+    @cached_property
+    def came_back_with(self) -> list[Change]:
+        """How the preview differs from the one that was approved."""
+        return preview_changes(self.call, self.call.revision) if self.is_pending else []
+
+    @cached_property
+    def edits(self) -> list[Change]:
+        return changes_since_submission(self.call) if self.call.edited else []
 
     @property
     def description(self) -> list[str]:
@@ -102,7 +142,7 @@ class Story:
     @cached_property
     def questions(self) -> list[Question]:
         """What this person is asked, if they can answer now."""
-        return questions_of(self.call) if self.may_decide else []
+        return questions_of(self.call) if self.may_decide and not self.bar_to_approving else []
 
     @property
     def has_frames(self) -> bool:
@@ -174,6 +214,10 @@ class Story:
     @cached_property
     def timeline(self) -> list[Entry]:
         return timeline_of(self.call)
+
+
+def _version(state: object) -> str:
+    return hashlib.sha256(repr(state).encode()).hexdigest()[:16]
 
 
 def _as_text(note: Any) -> str:

@@ -5,6 +5,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from approvals.dashboard import marks
+from toolhub.calls import quorum
 from toolhub.calls.models import Call
 
 register = template.Library()
@@ -26,6 +27,11 @@ def visible_lines(text: object) -> SafeString:
 def shortened(text: str, length: int) -> str:
     """Unlike `truncatechars`, this counts combining characters and leaves the text as it is."""
     return marks.shortened(text, length)
+
+
+@register.filter
+def has_no_approval(call: Call) -> bool:
+    return not quorum.approvers(call)
 
 
 @register.simple_tag

@@ -26,7 +26,7 @@ document.addEventListener("submit", (event) => {
 });
 
 const texts = () => [...form().querySelectorAll("textarea")];
-const choices = () => [...form().querySelectorAll("[type=radio], [type=checkbox]")];
+const choices = () => [...form().querySelectorAll(".question input")];
 
 document.addEventListener("input", ({ target }) => {
   if (!form()?.contains(target)) return;

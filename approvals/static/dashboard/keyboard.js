@@ -13,7 +13,7 @@ function step(by) {
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
-  if (event.target.matches("input, textarea, select")) {
+  if (event.target.matches("input:not(.pick input), textarea, select")) {
     if (event.key === "Escape") event.target.blur();
     return;
   }

@@ -1,0 +1,90 @@
+"""What a reviewer sends to decide a call, with or without a grant."""
+
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from approvals import granting
+from toolhub.calls.models import Call, Decision, Kind
+from toolhub.calls.refusals import Refusal
+from toolhub.policy.durations import spell
+from toolhub.tools import jsontext
+from toolhub.tools.masking import MASK
+
+LONGEST_COMMENT = 4000
+WITH_A_GRANT = "grant"
+_MINUTES = [15, 60, 8 * 60, 24 * 60, 7 * 24 * 60, 30 * 24 * 60]
+
+
+class CommentForm(forms.Form):
+    comment = forms.CharField(required=False, max_length=LONGEST_COMMENT)
+
+    def clean_comment(self) -> str:
+        return str(self.cleaned_data["comment"]).replace("\r\n", "\n")
+
+
+class ChoiceForm(CommentForm):
+    decision = forms.ChoiceField(
+        choices=[(one, one) for one in (Decision.APPROVE, Decision.REJECT, WITH_A_GRANT)],
+        error_messages=dict.fromkeys(["required", "invalid_choice"], "Choose Approve or Reject."),
+    )
+
+    def clean(self) -> None:
+        given = self.cleaned_data
+        if given.get("decision") == Decision.REJECT and given.get("comment") == "":
+            self.add_error("comment", "Give a reason. The agent is told it.")
+
+
+class DecisionForm(ChoiceForm):
+    digest = forms.CharField(error_messages={"required": "The form is incomplete. Try again."})
+
+
+class GrantForm(forms.Form):
+    minutes = forms.TypedChoiceField(
+        coerce=int,
+        initial=60,
+        choices=[(one, spell(timedelta(minutes=one))) for one in _MINUTES],
+        error_messages=dict.fromkeys(["required", "invalid_choice"], "Choose how long it lasts."),
+    )
+    uses = forms.IntegerField(
+        initial=10,
+        min_value=1,
+        max_value=granting.MOST_USES,
+        error_messages=dict.fromkeys(
+            ["required", "invalid", "min_value", "max_value"],
+            f"A grant is for 1 to {granting.MOST_USES:,} uses.",
+        ),
+    )
+
+    def __init__(self, call: Call, entered: QueryDict | None = None) -> None:
+        super().__init__(entered, use_required_attribute=False)
+        # The browser's own check would also stop a plain Approve or Reject.
+        self.fields["uses"].widget = forms.TextInput({"inputmode": "numeric"})
+        self._call, self._ticked = call, entered.getlist("same") if entered else None
+
+    @property
+    def arguments(self) -> list[dict[str, Any]]:
+        """Each argument, named by position. All but secrets stay the same unless unticked."""
+        found = []
+        for at, (name, value) in enumerate(self._call.read(Kind.ARGUMENTS).items()):
+            is_secret = MASK in jsontext.dumps(value)
+            is_same = not is_secret and (self._ticked is None or str(at) in self._ticked)
+            found.append({"at": at, "name": name, "is_secret": is_secret, "is_same": is_same})
+        return found
+
+    def terms(self) -> granting.Terms:
+        given, same = cleaned(self), [one["name"] for one in self.arguments if one["is_same"]]
+        return granting.Terms(timedelta(minutes=given["minutes"]), given["uses"], same)
+
+
+def cleaned(form: forms.Form) -> dict[str, Any]:
+    if not form.is_valid():
+        raise Refusal(" ".join(str(error) for errors in form.errors.values() for error in errors))
+    return form.cleaned_data
+
+
+def digest_to_reject(call: Call, seen: str) -> str:
+    """A rejection does not wait for the preview, so one that arrived meanwhile is no obstacle."""
+    return call.digest if seen == call.frozen_digest else seen

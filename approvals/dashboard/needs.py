@@ -1,0 +1,46 @@
+"""How far each of a call's requirements has got."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from approvals.eligibility import shortfalls
+from toolhub.calls import quorum
+from toolhub.calls.models import Call
+from toolhub.calls.requirements import Requirement
+
+
+@dataclass(frozen=True)
+class Need:
+    requirement: Requirement
+    approvers: list[str]
+    escalates_at: datetime | None
+    available: int | None
+    """How many people could approve, if that is too few."""
+
+    @property
+    def missing(self) -> int:
+        return max(0, self.requirement.approvals - len(self.approvers))
+
+    @property
+    def whom(self) -> str:
+        return " or ".join(dict.fromkeys(self.requirement.groups)) or "any reviewer"
+
+
+def needs_of(call: Call, *, with_shortfalls: bool = False) -> list[Need]:
+    short = shortfalls([call]) if with_shortfalls else []
+    approvers = quorum.approvers(call)
+    return [
+        Need(
+            one,
+            sorted(person.name for person in approvers if quorum.qualifies(call, person, one)),
+            _escalates_at(call, one),
+            next((found.available for found in short if found.requirement == one), None),
+        )
+        for one in call.required
+    ]
+
+
+def _escalates_at(call: Call, requirement: Requirement) -> datetime | None:
+    if requirement.met or requirement.escalated or not requirement.escalate_after:
+        return None
+    return (call.held_at or call.created_at) + timedelta(seconds=requirement.escalate_after)
