@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
-from django.utils import timezone
-
 from agents.models import Caller, Person
 from approvals import granting
 from approvals.eligibility import as_reviewer, bar_to_approving, bar_to_rejecting
@@ -64,7 +62,7 @@ def still_open(call_id: UUID, digest: str) -> Iterator[Call]:
 def _obstacle(call: Call, digest: str) -> str | None:
     if call.status != Status.PENDING:
         return f"This call is no longer pending: its status is {call.status}."
-    if call.expires_at and call.expires_at <= timezone.now():
+    if call.is_overdue:
         return "This call has expired."
     if digest.strip().lower() != call.digest:
         return "The digest is not this call's: it has changed since you saw it. Read it again."

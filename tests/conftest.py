@@ -1,5 +1,6 @@
 """Fixtures for tests that drive the real actions and views inside this process."""
 
+import json
 import uuid
 
 import pytest
@@ -11,6 +12,7 @@ from tests.rig.stack import PASSWORD
 from toolhub import define_tool
 from toolhub.audit.actors import Actor
 from toolhub.calls import catalogue, runner, submission
+from toolhub.calls.applying import apply_policy
 from toolhub.calls.attempts import WorkerIdentity
 from toolhub.calls.models import Call
 from toolhub.tools.loading import Toolbox
@@ -67,6 +69,11 @@ class Hub:
     def decide(self, call, decision="approve", *, by=None, **details):
         by = by or self.reviewer
         return deciding.decide(call.id, decision, digest=call.digest, by=by, **details)
+
+    def apply(self, rules):
+        """Put these rules in force: a list of dicts, or the text of a file."""
+        text = rules if isinstance(rules, str) else json.dumps({"rules": rules})
+        return apply_policy(text, groups=person_actions.known_groups(), actor=OPERATOR)[0]
 
     def run(self, call):
         runner.run(call.id, self.worker)

@@ -17,10 +17,17 @@ for wanted in (["sales", "stock"], ["stock"]):
         time.sleep(0.01)
 assert reports.call("report_stock") == "The stock report."
 """
+PREVIEWS = """
+from types import SimpleNamespace
+shown = preview_refund(SimpleNamespace(order_id="A-1", amount=120), None)
+assert shown.after == {"balance": refund_order.fn("A-1", 120)}
+"""
 
 
 @pytest.mark.parametrize(
-    ("page", "then"), [("tools", FOLLOWS_ITS_FILE), ("arguments", "")], ids=["tools", "arguments"]
+    ("page", "then"),
+    [("tools", FOLLOWS_ITS_FILE), ("arguments", ""), ("reviews", PREVIEWS)],
+    ids=["tools", "arguments", "reviews"],
 )
 def test_the_code_on_a_page_runs(page, then, tmp_path):
     text = (ROOT / f"docs/{page}.md").read_text()

@@ -30,7 +30,10 @@ def test_approving_changes_the_demo_shop_and_a_second_start_carries_on(tmp_path)
     with closing(Stack(tmp_path, "")) as stack:
         said = start_demo(stack, "agent")
         stack.keys["reviewer"] = stack.cli("user", "token", "demo").stdout.strip()
+        until(lambda: pending(stack)["refund_order"]["preview"])
         calls = pending(stack)
+        shown = calls["refund_order"]["preview"]["text"]
+        assert shown == "Refunds 120.00 of order A-1; 80.00 remains."
         assert set(calls) == {"refund_order", "send_message", "create_user"}
         assert refunded(stack, "agent") == "0.00"
 

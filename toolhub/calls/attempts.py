@@ -62,7 +62,7 @@ def recheck(call: Call, *, actor: Actor) -> bool:
     """Whether a worker may go on with a `locked`, waiting call. If it never may, the call moves."""
     current = policies.in_force()
     registration = Registration.objects.get(name=call.tool)
-    if call.expires_at and call.expires_at <= timezone.now():
+    if call.is_overdue:
         transition(call, to=Status.EXPIRED, actor=actor)
         return False
     if obstacle := _obstacle(call, registration):

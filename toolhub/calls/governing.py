@@ -80,6 +80,9 @@ def reconsider(call: Call, kind: str, *, actor: Actor) -> None:
     The tool's hooks are not asked again, and approvals of these arguments still count. If it all
     comes out the same, nothing is recorded.
     """
+    if call.is_overdue:  # New rules do not bring back a call whose time has run out.
+        transition(call, to=Status.EXPIRED, actor=actor)
+        return
     before, arguments = call.read(Kind.VERDICT), call.read(Kind.ARGUMENTS)
     stance, context = Stance(**before["stance"]), call.read(Kind.CONTEXT, {})
     verdict = judge(call, stance, arguments, context, earlier_only=True)

@@ -1,10 +1,10 @@
 """Who may decide a call, and whether enough of them have approved."""
 
 import dataclasses
+import re
 import unicodedata
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from email.utils import getaddresses
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
@@ -18,15 +18,14 @@ from toolhub.tools.masking import texts_in
 if TYPE_CHECKING:
     from agents.models import Person
 
-_LONGEST_ADDRESS_LIST = 1000
+_AROUND_A_NAME = re.compile(r'[<>(),;:"]')
 
 
 def behalf_of(context: dict[str, Any]) -> str:
     """Marks of everyone whom `on_behalf_of` names, also in a list or as `Name <address>`."""
     named = [value for key, value in context.items() if _folded(key) == "on_behalf_of"]
     texts = list(texts_in(named))
-    lists = [text for text in texts if len(text) <= _LONGEST_ADDRESS_LIST and "(" not in text]
-    parts = [part for text in lists for pair in getaddresses([text]) for part in pair]
+    parts = [part for text in texts for part in _AROUND_A_NAME.split(text)]
     return " ".join(sorted({_mark(name) for name in [*texts, *parts] if _folded(name)}))
 
 

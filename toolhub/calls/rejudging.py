@@ -26,7 +26,11 @@ def rejudge(seen: Call, tool: Tool, *, actor: Actor) -> None:
     except (InvalidArguments, ArgumentsChanged) as error:
         outcome = error
     with locked(seen.id) as call:
-        if call.status not in WAITING or call.frozen_digest != seen.frozen_digest:
+        if (
+            call.status not in WAITING
+            or call.is_overdue
+            or call.frozen_digest != seen.frozen_digest
+        ):
             return
         if not isinstance(outcome, Screening):
             reason = f"The tool changed, and the arguments no longer fit: {outcome}"

@@ -10,6 +10,7 @@ from typing import Any
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
+from django.utils import timezone
 
 from toolhub.calls.fields import JSONText
 from toolhub.calls.models.installation import ToolVersion, definition_of
@@ -114,6 +115,10 @@ class Call(models.Model):
     @property
     def required(self) -> list[Requirement]:
         return [Requirement(**one) for one in self.requirements]
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
 
     @property
     def has_started(self) -> bool:
