@@ -14,7 +14,7 @@ from queue import Empty
 from typing import Any
 
 from celery import Celery, bootsteps, signals
-from celery.apps.worker import install_worker_term_handler
+from celery.apps import worker as celery_worker
 from django.conf import settings
 
 from toolhub.celery import LOCAL_QUEUE, RUN_TASK, build
@@ -45,7 +45,7 @@ def main(plan_text: str) -> None:
     class Worker(app.Worker):  # type: ignore[name-defined,misc]
         def install_platform_tweaks(self, worker: Any) -> None:
             super().install_platform_tweaks(worker)
-            install_worker_term_handler(worker, verbose=False)
+            celery_worker.install_worker_term_handler(worker, verbose=False)  # type: ignore[attr-defined]
 
     app.steps["consumer"].add(TakeOrders)
     signals.worker_process_init.connect(process.start, weak=False)

@@ -21,7 +21,9 @@ from toolhub.server.processes import kill_session
 # The collector is off until the pool forks: each fork would fill its gaps, and so copy their pages.
 _BOOTSTRAP = (
     "import gc, sys; gc.disable(); sys.path[:0] = {sys.argv[1]} - set(sys.path); "
-    "import django; django.setup(); from toolhub.server.pool import main; main(sys.argv[2])"
+    "import django; django.setup(); "
+    "from toolhub.server import footprint; footprint.import_billiard_alone(); "
+    "from toolhub.server.pool import main; main(sys.argv[2])"
 )
 
 
