@@ -65,6 +65,8 @@ def _entry(call: Call, event: Event) -> Entry:
         notes.append("Only a secret was changed.")
     if event.kind == "previewed" and call.read(Kind.PREVIEW, {}, seq=event.seq).get("error"):
         title = "The preview failed"
+    if event.kind == "started" and call.payload(Kind.PREVIEW, seq=event.seq + 1):
+        title = "Preview taken again"  # It differed, so the tool itself never started.
     # An edit that counts as an approval gives its comment to both events.
     comment = call.read(Kind.COMMENT, "", seq=event.seq)
     if event.kind == "edited" and comment == call.read(Kind.COMMENT, seq=event.seq + 1):

@@ -68,7 +68,7 @@ def test_a_call_that_came_back_shows_how_its_preview_differs(hub, reviewer):
     page = words(reviewer.get("/").text)
     assert 'text Approved "80 remains" Now "20 remains"' in page
     assert "Came back unrun, as its preview changed" in page
-    assert hub.ran == []
+    assert ("Started" in page, hub.ran) == (False, [])
 
 
 def test_a_text_of_several_lines_is_compared_by_line():
