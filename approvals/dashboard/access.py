@@ -6,6 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 
 from agents.access import find_call
@@ -30,6 +31,11 @@ def signed_in(view: View) -> View:
         return HttpResponse(status=204, headers={"HX-Refresh": "true"})
 
     return gate
+
+
+def check_admin(person: Person, action: str) -> None:
+    if not person.is_admin:
+        raise PermissionDenied(f"Only admins can {action}.")
 
 
 def call_or_404(person: Person, call_id: UUID) -> Call:

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from agents.models import Person
 from approvals import editing, granting
-from tests.approvals.governed import apply, every_row, refund, rules
+from tests.approvals.ruling import apply, every_row, refund, rules
 from tests.conftest import OPERATOR
 from toolhub.calls import brakes, past
 from toolhub.calls.backtest import Backtest, Change

@@ -1,0 +1,20 @@
+from typing import Any
+
+from django import template
+from django.http import HttpRequest
+
+from agents.models import Person
+from approvals import staffing
+from toolhub.calls.models import Installation
+
+register = template.Library()
+
+
+@register.inclusion_tag("dashboard/banners.html")
+def banners(request: HttpRequest) -> dict[str, Any]:
+    """What holds calls up, shown on every page."""
+    is_admin = isinstance(request.user, Person) and request.user.is_admin
+    return {
+        "is_paused": Installation.objects.filter(is_paused=True).exists(),
+        "stuck": staffing.count_stuck() if is_admin else 0,
+    }
