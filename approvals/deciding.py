@@ -75,9 +75,12 @@ def commented(comment: str) -> dict[Kind, Any]:
 
 def _answered(call: Call, answers: dict[str, Any], notes: dict[str, str]) -> dict[str, Any]:
     try:
-        return read_answers(call.read(Kind.ARGUMENTS)["questions"], answers, notes)
+        given = read_answers(call.read(Kind.ARGUMENTS)["questions"], answers, notes)
     except BadAnswer as error:
         raise Refusal(str(error)) from None
+    if quorum.approvers(call) and given["answers"] != call.read(Kind.ANSWERS)["answers"]:
+        raise Conflict("Another reviewer answered differently. Give the same answers, or reject.")
+    return given
 
 
 def vote(call: Call, reviewer: Person, decision: str, said: dict[Kind, Any]) -> None:

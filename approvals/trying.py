@@ -40,9 +40,7 @@ def try_call(draft: Policy, agent: Agent, tool: str, arguments: str, context: st
     shown, schema = sample.screening.arguments.shown, sample.tool.definition.input_schema
     matches = draft.match(Facts(tool, agent.name, shown, request.context, timezone.now(), schema))
     stance = Stance.of(sample.screening, is_question=sample.tool.asks_questions)
-    verdict = combine(
-        stance, matches, lambda match: limits.is_over(sample.call, match, earlier_only=False)
-    )
+    verdict = combine(stance, matches, lambda match: limits.is_over(sample.call, match))
     notes = [_on_hooks(sample), *_on_limits(matches)]
     if verdict.is_grantable:
         notes.append("A grant could stand in for this approval. Grants were not looked at.")

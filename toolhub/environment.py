@@ -82,7 +82,12 @@ def database(home: Path) -> dict[str, Any]:
         config: dict[str, Any] = environ.Env.db_url_config(text("TOOLHUB_DATABASE_URL"))
     except ImproperlyConfigured as error:
         raise BadSetting(f"TOOLHUB_DATABASE_URL cannot be read: {error}") from None
-    defaults = {"connect_timeout": 5, "application_name": "toolhub"}
+    defaults = {
+        "connect_timeout": 5,
+        "application_name": "toolhub",
+        # A process that is paused or cut off in mid-transaction must not keep its locks.
+        "options": "-c idle_in_transaction_session_timeout=20s",
+    }
     return {**config, **common, "OPTIONS": {**defaults, **config.get("OPTIONS", {})}}
 
 

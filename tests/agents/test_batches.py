@@ -3,6 +3,7 @@ from datetime import timedelta
 
 import pytest
 from django.utils import timezone
+from pydantic import SecretStr
 
 from toolhub import define_tool
 from toolhub.calls import attempts, sweep
@@ -201,3 +202,14 @@ def test_a_providers_calls_go_in_and_its_messages_come_out(hub, get, post, diale
     done = get(f"/batches/{made['id']}").json()
 
     assert (made["finished"], done["finished"], done["messages"]) == (False, True, messages)
+
+
+def test_a_batchs_reason_is_masked_with_the_secrets_of_all_its_calls(hub, post):
+    def sign_in(password: SecretStr) -> None: ...
+
+    hub.offer(define_tool(sign_in))
+    calls = [REFUND, {"tool": "sign_in", "arguments": {"password": "hunter2"}}]
+
+    made = post("/batches", {"calls": calls, "reason": "use hunter2"}).json()
+
+    assert [call["reason"] for call in made["calls"]] == ["use **********"] * 2

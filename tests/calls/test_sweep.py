@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from toolhub import define_tool
+from toolhub import Allow, define_tool
 from toolhub.calls import attempts, catalogue, hints, sweep
 from toolhub.calls.attempts import Outcome
 from toolhub.calls.keeper import Keeper
@@ -145,3 +145,36 @@ def test_a_new_schema_judges_waiting_calls_again_and_lapses_their_votes(hub):
     with pytest.raises(Conflict, match="digest"):
         hub.decide(fits)
     assert (hub.run(hub.decide(back)).status, hub.ran) == ("succeeded", [99])
+
+
+def test_nothing_is_dispatched_again_while_every_process_is_busy(hub, sent):
+    busy, waiting = hub.submit("lookup"), hub.submit("lookup")
+    attempts.claim(busy.id, hub.worker)
+    Keeper(hub.worker, 1).announce()
+    assert sent(sweep.sweep) == []
+
+    attempts.finish(busy.id, 1, Outcome(Status.SUCCEEDED), actor=hub.worker.actor)
+
+    assert sent(sweep.sweep) == [str(waiting.id)]
+
+
+def test_judging_again_does_not_apply_a_permission_checks_update_twice(hub):
+    def add_fee(args, ctx):
+        return Allow(updated_input={"order_id": args.order_id, "amount": args.amount + 5})
+
+    options = {"check_permissions": add_fee, "needs_approval": False}
+    hub.offer(define_tool(hub.tools[0].fn, **options))
+    call = hub.submit("refund", {"order_id": "A", "amount": 100})
+    hub.offer(define_tool(hub.tools[0].fn, **options, timeout=5))
+    sweep.follow_tools()
+    hub.run(call)
+
+    assert hub.ran == [("A", 105)]
+
+
+def test_a_call_that_lost_an_attempt_is_never_said_not_to_have_run(hub):
+    call = lose(hub, hub.submit("lookup"))
+    hub.apply([{"name": "ask", "effect": "ask"}])
+
+    for now in (hub.get(call), hub.decide(call, "reject")):
+        assert "may have taken effect" in message_for(now)

@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from approvals import editing
 from tests.governance.conftest import amount, rule
+from toolhub import define_tool
 from toolhub.calls import sweep
 from toolhub.calls.messages import message_for
 from toolhub.calls.refusals import Refusal
@@ -104,3 +105,22 @@ def test_an_edit_is_counted_at_its_new_amount(hub):
     editing.edit(call.id, amount(100), digest=call.digest, by=hub.reviewer)
 
     assert statuses(hub, 800, 1) == ["pending", "denied"]
+
+
+def test_an_edited_call_keeps_its_later_place_in_the_count_under_a_new_policy(hub, finance):
+    rules = [rule("all", "ask"), {**daily(), "reviewers": "finance"}]
+    hub.apply(rules)
+    early = hub.submit("refund", amount(50))
+    hub.run(hub.decide(hub.submit("refund", amount(900))))
+    editing.edit(early.id, amount(900), digest=early.digest, by=hub.reviewer)
+
+    hub.apply([*rules, rule("unrelated", "deny", tools="lookup")])
+
+    assert (hub.run(early).status, hub.get(early).audiences) == ("pending", {"finance"})
+
+
+def test_previews_are_taken_during_a_pause_so_that_calls_can_be_decided(hub):
+    hub.offer(define_tool(hub.tools[0].fn, preview=lambda args, ctx: "shown"))
+    call_command("pause")
+
+    assert hub.run(hub.decide(hub.run(hub.submit()))).status == "queued"

@@ -150,3 +150,11 @@ def test_calls_of_one_batch_are_approved_rejected_and_edited_independently(hub, 
         hub.run(call)
 
     assert hub.ran == [("A", 90), ("C", 40)]
+
+
+def test_an_edit_that_is_undone_is_not_reported(hub, finance, edit):
+    hub.apply([LARGE])
+    call = hub.submit("refund", amount(900))
+    edit(call, amount(800), by=finance[0])
+
+    assert edit(hub.get(call), amount(900), by=finance[1]).json()["message"].startswith("Waiting")

@@ -173,3 +173,15 @@ def test_a_preview_cannot_change_the_arguments_or_show_a_secret(hub):
     hub.run(hub.decide(call))
 
     assert (call.read("preview")["text"], hub.ran) == ("uses **********", ["me"])
+
+
+def test_a_bound_value_is_masked_in_a_preview_and_in_what_on_error_returns(hub):
+    def fetch(ctx):
+        raise ValueError(ctx.bound["token"])
+
+    options = {"preview": lambda args, ctx: ctx.bound["token"], "on_error": lambda e, _: f"no: {e}"}
+    hub.offer(define_tool(fetch, **options).bind(token="bound-token"))
+
+    done = hub.run(hub.decide(hub.run(hub.submit("fetch", {}))))
+
+    assert (done.read("preview")["text"], done.read("result")) == ("**********", "no: **********")

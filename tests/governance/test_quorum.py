@@ -12,6 +12,9 @@ from toolhub.calls import sweep
 from toolhub.calls.models import Call
 from toolhub.calls.refusals import Conflict, Forbidden
 
+OPTIONS = [{"label": label, "description": ""} for label in "AB"]
+ASKED = {"questions": [{"question": "Which?", "header": "H", "options": OPTIONS}]}
+
 
 @pytest.fixture
 def large(hub, finance):
@@ -84,9 +87,7 @@ def test_an_owner_approves_their_agents_call_only_where_the_rule_allows(hub):
 
 def test_a_person_may_answer_a_question_asked_on_their_behalf(hub):
     hub.offer(ask_user_question)
-    options = [{"label": label, "description": ""} for label in "AB"]
-    asked = {"questions": [{"question": "Which?", "header": "H", "options": options}]}
-    call = hub.submit("ask_user_question", asked, context={"on_behalf_of": "reviewer"})
+    call = hub.submit("ask_user_question", ASKED, context={"on_behalf_of": "reviewer"})
 
     assert hub.decide(call, answers={"Which?": "A"}).status == "queued"
 
@@ -146,3 +147,26 @@ def test_a_quorum_that_cannot_be_met_is_found(hub, finance, large):
     found = shortfalls(Call.objects.all())
 
     assert [(one.call, one.available) for one in found] == [(stuck, 1)]
+
+
+def test_an_escalation_that_completes_the_quorum_queues_the_call(hub, finance, monkeypatch):
+    boss = hub.add_person("boss", "reviewer", groups=["leads"])
+    slow = rule("a", "ask", reviewers="finance", escalate_after="1h", escalate_to="leads")
+    hub.apply([slow, rule("b", "ask")])
+    call = hub.decide(hub.submit(), by=boss)
+
+    later = timezone.now() + timedelta(hours=1)
+    monkeypatch.setattr(timezone, "now", lambda: later)
+    sweep.sweep()
+
+    assert hub.run(call).status == "succeeded"
+
+
+def test_two_people_who_must_both_answer_must_agree(hub, finance):
+    hub.offer(ask_user_question)
+    hub.apply([rule("two", "ask", approvals=2)])
+    call = hub.decide(hub.submit("ask_user_question", ASKED), answers={"Which?": "A"})
+
+    with pytest.raises(Conflict, match="differently"):
+        hub.decide(call, by=finance[0], answers={"Which?": "B"})
+    assert hub.decide(call, by=finance[0], answers={"Which?": "a"}).status == "queued"

@@ -93,3 +93,7 @@ def test_a_question_waits_for_a_person_although_it_is_read_only(stack):
     done = stack.decide(call, answers={"Which?": "Blue"}, wait=60)
 
     assert done["result"]["answers"] == {"Which?": "Blue"}
+
+
+def test_a_tool_that_reports_and_then_hogs_its_process_still_times_out(stack):
+    assert stack.submit("hog", wait=60)["status"] == "timed_out"

@@ -1,6 +1,7 @@
 """Tools that wait for each other, or for the test, through files."""
 
 import os
+import re
 import time
 from pathlib import Path
 
@@ -43,3 +44,11 @@ def steps(gate: str, ctx: ToolContext):
 async def count(to: int):
     for number in range(to):
         yield number
+
+
+@define_tool(read_only=True, timeout=1)
+def hog(ctx: ToolContext):
+    """Reports, and then keeps the interpreter to itself for longer each time."""
+    for length in range(12, 99):
+        ctx.progress(length)
+        re.match("(a+)+$", "a" * length + "b")

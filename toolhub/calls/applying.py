@@ -71,11 +71,17 @@ def _count_history(policy: Policy, since: datetime | None = None) -> None:
     if not new:
         return
     since = since or timezone.now() - max(limit.window for limit in new)
-    recent = Call.objects.filter(created_at__gte=since).select_related("agent").iterator()
+    recent = (
+        Call.objects.filter(created_at__gte=since).select_related("agent").order_by("id").iterator()
+    )
     calls = (call for call in recent if policy.limited(call.tool, call.agent.name))
     while some := list(islice(calls, _CALLS_AT_ONCE)):
         preload(some, kinds=[Kind.ARGUMENTS, Kind.CONTEXT])
-        counted = [one for call in some for one in limits.tallies(call, policy.match(_facts(call)))]
+        counted = [
+            one
+            for call in some
+            for one in limits.tallies(call, policy.match(_facts(call)), call.created_at)
+        ]
         Tally.objects.bulk_create(counted, ignore_conflicts=True)
 
 

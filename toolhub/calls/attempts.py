@@ -75,7 +75,7 @@ def recheck(call: Call, *, actor: Actor) -> bool:
     offered = registration.definition
     return (
         (call.status == Status.QUEUED or (call.status == Status.PENDING and call.awaits_preview))
-        and not current.is_paused
+        and (call.awaits_preview or not current.is_paused)
         and bool(offered and offered.behaviour == call.definition.behaviour)
     )
 

@@ -1,6 +1,6 @@
 """Accepting a batch: the calls that a model made in one turn, stored in one transaction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
@@ -12,6 +12,7 @@ from toolhub.calls.models import Batch, BatchEntry
 from toolhub.calls.refusals import Conflict, Refusal, UnknownTool
 from toolhub.calls.submission import Draft, Request
 from toolhub.tools.errors import InvalidArguments
+from toolhub.tools.masking import Scrubber
 from toolhub.tools.screening import is_parallel_safe
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ def submit_batch(agent: "Agent", request: BatchRequest, *, key: str | None) -> t
     if found := earlier():
         return found
     stages = _stages(agent, items)
-    drafts = [_draft(agent, item, request) for item in items]
+    drafts = _without_secrets([_draft(agent, item, request) for item in items], request.reason)
     return submission.despite_races(store, earlier)
 
 
@@ -96,6 +97,18 @@ def _draft(agent: "Agent", item: Item, batch: BatchRequest) -> Draft | Exception
         return item.fault or submission.prepare(agent, request)
     except (InvalidArguments, UnknownTool) as error:
         return error
+
+
+def _without_secrets(drafts: list[Draft | Exception], reason: str) -> list[Draft | Exception]:
+    """The calls share one reason, which may quote the secret of any of them."""
+    valid = [draft for draft in drafts if isinstance(draft, Draft)]
+    reason = Scrubber(one for draft in valid for one in draft.screening.arguments.secrets)(reason)
+    return [
+        replace(draft, request=replace(draft.request, reason=reason))
+        if isinstance(draft, Draft)
+        else draft
+        for draft in drafts
+    ]
 
 
 def _entry(

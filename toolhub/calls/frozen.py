@@ -11,11 +11,15 @@ from toolhub.calls.models import Call, Kind
 from toolhub.calls.transitions import FIRST_REDISPATCH
 from toolhub.tools import jsontext
 from toolhub.tools.arguments import Arguments, ArgumentsChanged, rebuild
+from toolhub.tools.screening import Screening
 from toolhub.tools.tool import Tool
 
 
-def payloads_for(call: Call, arguments: Arguments) -> dict[Kind, Any]:
+def payloads_for(call: Call, screening: Screening) -> dict[Kind, Any]:
+    arguments = screening.arguments
     sealed = {"submitted": arguments.submitted}
+    if screening.before_update is not None:
+        sealed["before_update"] = screening.before_update
     if arguments.frozen != arguments.shown:
         sealed["frozen"] = arguments.frozen
     payloads: dict[Kind, Any] = {
@@ -66,11 +70,21 @@ def _digest_of(call: Call, behaviour: str, arguments: Arguments, context: Any) -
 
 def unseal(call: Call) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arguments as submitted and as frozen, secrets included."""
+    sealed = _opened(call)
+    return sealed["submitted"], sealed.get("frozen", call.read(Kind.ARGUMENTS, {}))
+
+
+def before_any_update(call: Call) -> Any:
+    """What to give the tool's hooks again, so that an `updated_input` does not apply twice."""
+    sealed = _opened(call)
+    return sealed.get("before_update", sealed["submitted"])
+
+
+def _opened(call: Call) -> Any:
     try:
-        sealed = crypto.decrypt(call.read(Kind.SEALED, ""), owner=call.chain)
+        return crypto.decrypt(call.read(Kind.SEALED, ""), owner=call.chain)
     except (InvalidTag, ValueError):
         raise ArgumentsChanged("the stored copy is damaged") from None
-    return sealed["submitted"], sealed.get("frozen", call.read(Kind.ARGUMENTS, {}))
 
 
 def thaw(call: Call, tool: Tool) -> Arguments:

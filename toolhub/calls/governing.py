@@ -8,28 +8,22 @@ from django.utils import timezone
 from toolhub.audit.actors import Actor
 from toolhub.calls import grants, limits, policies, quorum
 from toolhub.calls.models import Call, Kind, Tally
-from toolhub.calls.status import SUBMITTED, Status
+from toolhub.calls.status import Status
 from toolhub.calls.transitions import record, transition
 from toolhub.calls.verdicts import Stance, Verdict, combine, kept_for_review
 from toolhub.policy.evaluation import Facts
 
 
-def judge(
-    call: Call, stance: Stance, arguments: Any, context: Any, *, earlier_only: bool = False
-) -> Verdict:
-    """The verdict on a new or `locked` call, which is counted towards any limits that it meets."""
+def judge(call: Call, stance: Stance, arguments: Any, context: Any) -> Verdict:
+    """The verdict on a new or `locked` call. It joins the count of any limit that it is not in."""
     current = policies.in_force()
     schema = call.definition.input_schema
     facts = Facts(call.tool, call.agent.name, arguments, context, timezone.now(), schema)
     matches = current.policy.match(facts)
-    if counted := limits.tallies(call, matches):
+    if counted := limits.tallies(call, matches, facts.now):
         policies.take_turns()
-    if call.status != SUBMITTED:
-        Tally.objects.filter(call=call.id).delete()
     Tally.objects.bulk_create(counted, ignore_conflicts=True)
-    verdict = combine(
-        stance, matches, lambda match: limits.is_over(call, match, earlier_only=earlier_only)
-    )
+    verdict = combine(stance, matches, lambda match: limits.is_over(call, match))
     return dataclasses.replace(verdict, policy=current.number or None)
 
 
@@ -85,7 +79,7 @@ def reconsider(call: Call, kind: str, *, actor: Actor) -> None:
         return
     before, arguments = call.read(Kind.VERDICT), call.read(Kind.ARGUMENTS)
     stance, context = Stance(**before["stance"]), call.read(Kind.CONTEXT, {})
-    verdict = judge(call, stance, arguments, context, earlier_only=True)
+    verdict = judge(call, stance, arguments, context)
     if call.needs_approval:
         verdict = kept_for_review(verdict)
     verdict = grants.still_lifted(call, verdict, arguments) or verdict
@@ -108,7 +102,11 @@ def escalate(call: Call, *, actor: Actor) -> None:
     """Open a `locked`, pending call to the groups that its rules escalate to."""
     held_at = call.held_at or call.created_at
     widened = quorum.as_of_now(call, call.required, held_at)
-    record(call, "escalated", actor=actor, **quorum.holding(widened, held_at))
+    if quorum.are_met(widened):  # Someone in those groups had approved under another rule.
+        met = [one.as_json() for one in widened]
+        transition(call, to=Status.QUEUED, kind="escalated", actor=actor, requirements=met)
+    else:
+        record(call, "escalated", actor=actor, **quorum.holding(widened, held_at))
 
 
 def deny(call: Call, reason: str, *, actor: Actor) -> None:

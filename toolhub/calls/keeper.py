@@ -31,6 +31,12 @@ def behaviours_with_a_worker() -> set[str]:
     return {one for held in live_workers().values_list("behaviours", flat=True) for one in held}
 
 
+def has_an_idle_process() -> bool:
+    sizes = dict(live_workers().values_list("id", "concurrency"))
+    running = Call.objects.filter(status=Status.RUNNING, worker_id__in=list(sizes))
+    return running.count() < sum(sizes.values())
+
+
 class Keeper:
     """Renews leases, stops what must stop, and settles calls whose process has died.
 

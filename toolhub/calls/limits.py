@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from datetime import datetime
 from decimal import Decimal
 
 from django.db.models import F, Sum
@@ -27,27 +28,35 @@ def passes(match: Match, total: float) -> bool:
     return total + millionths(match.amount) > millionths(most or 0)
 
 
-def is_over(call: Call, match: Match, *, earlier_only: bool) -> bool:
-    """Counts every other call in the window, except those that ended without starting."""
+def is_over(call: Call, match: Match) -> bool:
+    """Adds up the window's calls that were counted before this one, bar those that never ran."""
     limit = match.rule.limit
     assert limit is not None
-    others = Tally.objects.filter(meter=match.rule.meter, at__gt=timezone.now() - limit.window)
-    others = others.filter(call__lt=call.id) if earlier_only else others.exclude(call=call.id)
+    meter = Tally.objects.filter(meter=match.rule.meter)
+    others = meter.filter(at__gt=timezone.now() - limit.window)
+    if own := meter.filter(call=call.id).first():  # A sample call has none.
+        others = others.filter(id__lt=own.id)
     if limit.per == "agent":
-        others = others.filter(call__agent=call.agent_id)
+        others = others.filter(agent=call.agent_id)
     counted = others.filter(call__status__in=UNFINISHED) | others.filter(
         call__attempt__gt=F("call__returns")
     )
     return passes(match, counted.aggregate(total=Sum("millionths"))["total"] or 0)
 
 
-def tallies(call: Call, matches: Iterable[Match]) -> list[Tally]:
+def tallies(call: Call, matches: Iterable[Match], at: datetime) -> list[Tally]:
     amounts = {
         match.rule.meter: match.amount
         for match in matches
         if match.rule.limit and match.amount is not None
     }
     return [
-        Tally(meter=meter, call_id=call.id, at=call.created_at, millionths=millionths(amount))
+        Tally(
+            meter=meter,
+            call_id=call.id,
+            agent_id=call.agent_id,
+            at=at,
+            millionths=millionths(amount),
+        )
         for meter, amount in amounts.items()
     ]

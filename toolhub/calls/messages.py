@@ -7,6 +7,7 @@ from toolhub.calls.status import Status
 from toolhub.tools import jsontext
 from toolhub.tools.arguments import changed_fields
 from toolhub.tools.errors import InvalidArguments
+from toolhub.tools.masking import MASK
 
 # The types of error that Toolhub itself gives a call.
 ARGUMENTS_CHANGED = "ArgumentsChanged"
@@ -17,6 +18,7 @@ TOOL_DISABLED = "An admin has disabled this tool."
 
 _CHECK_FIRST = "check before trying again"
 _WAIT = "Do not submit it again: wait for this call."
+_LOST = "An earlier attempt was lost, and may have taken effect."
 _PLAIN_SUCCESS = "The tool ran and succeeded."
 _QUOTED_VALUE = 200
 _QUOTED_CHARACTERS = 1000
@@ -30,9 +32,8 @@ _FIXED: dict[str, str] = {
 
 
 def message_for(call: Call) -> str:
-    if not call.edited:
+    if not call.edited or not (changes := _edits(call)):
         return _status_of(call)
-    changes = _edits(call)
     if call.status == Status.SUCCEEDED:
         done = "This is done: do not submit the original arguments again."
         return f"A reviewer changed {changes}. {_status_of(call)} {done}"
@@ -53,11 +54,15 @@ def _edits(call: Call) -> str:
         f"{name} from {spelt(before, name)} to {spelt(after, name)}"
         for name in changed_fields(before, after)
     ]
-    return ", ".join(changes[:10]) + (" and more" if changes[10:] else "") or "a secret argument"
+    if not changes and MASK in jsontext.dumps(after):
+        return "nothing but perhaps a secret"
+    return ", ".join(changes[:10]) + (" and more" if changes[10:] else "")
 
 
 def _status_of(call: Call) -> str:
     match call.status:
+        case Status.PENDING if call.has_started:
+            return f"Waiting for a person to approve another attempt. {_LOST} {_WAIT}"
         case Status.PENDING if call.definition.asks_questions:
             return "Waiting for a person to answer. Do not ask again: wait for this call."
         case Status.PENDING if call.returns:
@@ -78,7 +83,7 @@ def _status_of(call: Call) -> str:
             limit = call.options.timeout
             return f"The tool was stopped at its time limit of {limit:g} s. {_in_doubt(call)}"
         case Status.REJECTED:
-            return f"{rejection_of(call)} It was not run; do not retry."
+            return f"{rejection_of(call)} {_unless_started(call, 'It was not run; do not retry.')}"
         case Status.DENIED:
             reasons = " ".join(map(sentence, call.read(Kind.VERDICT, {}).get("reasons", [])))
             return f"Denied: {reasons} {_unless_started(call, 'It was not run; do not retry.')}"
@@ -131,7 +136,8 @@ def _failed(call: Call) -> str:
     if error["type"] == ARGUMENTS_CHANGED:
         return f"Not run, because the arguments are not those that were frozen: {cause}"
     if error["type"] == UNSTABLE:
-        return f"Not run, as it is unstable: {cause} Do not retry until things have settled."
+        advice = _unless_started(call, "Do not retry until things have settled.")
+        return f"Not run, as it is unstable: {cause} {advice}"
     if error["type"] == INVALID_RESULT:
         return f"The tool ran, but {cause} It must not be retried."
     if call.options.idempotent:
@@ -149,4 +155,4 @@ def _in_doubt(call: Call) -> str:
 
 
 def _unless_started(call: Call, unrun: str) -> str:
-    return "An earlier attempt was lost, and may have taken effect." if call.has_started else unrun
+    return _LOST if call.has_started else unrun

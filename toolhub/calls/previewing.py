@@ -12,9 +12,8 @@ from toolhub.calls.models import Call, Kind
 from toolhub.calls.previews import Preview
 from toolhub.calls.submission import context_for
 from toolhub.tools.arguments import Arguments
-from toolhub.tools.masking import Scrubber
 from toolhub.tools.previews import take
-from toolhub.tools.screening import private_text
+from toolhub.tools.screening import private_text, scrubber_for
 from toolhub.tools.tool import Tool
 
 _LONGEST_ERROR = 2000
@@ -36,7 +35,7 @@ def preview_of(call: Call, tool: Tool, arguments: Arguments, interruption: Inter
             return previews.failed("Timeout", f"It did not finish within {seconds:g} s.")
         message = private_text(tool, arguments, str(error))[:_LONGEST_ERROR]
         return previews.failed(type(error).__name__, message)
-    scrub = Scrubber(arguments.secrets)
+    scrub = scrubber_for(tool, arguments)
     return {"status": "ready", **{key: scrub(value) for key, value in shown.items()}, "error": None}
 
 

@@ -12,9 +12,7 @@ from django.utils import timezone
 
 from toolhub.calls import hints
 from toolhub.calls.hints import Hint
-from toolhub.calls.models import Call, Progress
-from toolhub.calls.status import Status
-from toolhub.calls.transitions import locked
+from toolhub.calls.models import Call
 from toolhub.tools import jsontext
 from toolhub.tools.errors import InvalidResult
 from toolhub.tools.masking import Scrubber
@@ -25,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 MAX_UPDATES = 10_000
 MAX_UPDATE_CHARACTERS = 16 * 1024
+_NOTES_A_WRITE = 300
 
 Note = tuple[str, Any]
 
@@ -74,7 +73,7 @@ class Reporter:
         notes: list[Note | None] = []
         while None not in notes:
             notes = [self._next()]
-            while not self._notes.empty():
+            while not self._notes.empty() and len(notes) < _NOTES_A_WRITE:
                 notes.append(self._notes.get())
             try:
                 _write(self._call, [note for note in notes if note])
@@ -93,17 +92,27 @@ class Reporter:
         return "interim", jsontext.storable(message)
 
 
-def _write(claimed: Call, notes: list[Note]) -> None:
+def _write(call: Call, notes: list[Note]) -> None:
+    """Add notes in one statement and no transaction.
+
+    This thread shares the interpreter with the tool, which could stall it while it held a lock.
+    """
+    if call.attempt > 1 and call.progress.filter(kind="interim").exists():
+        notes = [note for note in notes if note[0] != "interim"]
     if not notes:
         return
-    with locked(claimed.id) as call:
-        if (call.status, call.attempt) != (Status.RUNNING, claimed.attempt):
-            return
-        if call.attempt > 1 and call.progress.filter(kind="interim").exists():
-            notes = [note for note in notes if note[0] != "interim"]
-        first = call.revision + call.progress.count() + 1
-        Progress.objects.bulk_create(
-            Progress(call=call, number=number, kind=kind, value=value, at=timezone.now())
-            for number, (kind, value) in enumerate(notes, start=first)
-        )
-        hints.send(Hint("changed", str(call.id)))
+    numbered = enumerate(notes, start=call.progress.count() + 1)
+    rows = [cell for n, (kind, value) in numbered for cell in (n, kind, jsontext.dumps(value))]
+    lock = "FOR NO KEY UPDATE" if connection.features.has_select_for_update else ""
+    statement = f"""
+        INSERT INTO calls_progress (call_id, number, kind, value, at)
+        SELECT call.id, call.revision + note.column1, note.column2, note.column3, %s
+        FROM (
+            SELECT id, revision FROM calls_call
+            WHERE id = %s AND status = 'running' AND attempt = %s {lock}
+        ) AS call, (VALUES {", ".join(["(%s, %s, %s)"] * len(notes))}) AS note
+    """
+    now = connection.ops.adapt_datetimefield_value(timezone.now())
+    with connection.cursor() as cursor:
+        cursor.execute(statement, [now, call.id.hex, call.attempt, *rows])
+    hints.send(Hint("changed", str(call.id)))

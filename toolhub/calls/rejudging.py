@@ -6,7 +6,7 @@ from django.conf import settings
 
 from toolhub.audit.actors import Actor
 from toolhub.calls import frozen, governing, quorum
-from toolhub.calls.models import Call, Kind
+from toolhub.calls.models import Call, Kind, Tally
 from toolhub.calls.status import WAITING
 from toolhub.calls.submission import context_for
 from toolhub.calls.transitions import dispatch, locked
@@ -22,7 +22,7 @@ def rejudge(seen: Call, tool: Tool, *, actor: Actor) -> None:
     ctx = context_for(seen, tool, seen.read(Kind.CONTEXT, {}))
     outcome: Screening | Exception
     try:
-        outcome = screen(tool, frozen.unseal(seen)[0], ctx, settings.MAX_NESTING)
+        outcome = screen(tool, frozen.before_any_update(seen), ctx, settings.MAX_NESTING)
     except (InvalidArguments, ArgumentsChanged) as error:
         outcome = error
     with locked(seen.id) as call:
@@ -43,6 +43,8 @@ def rejudge(seen: Call, tool: Tool, *, actor: Actor) -> None:
 
 
 def verdict_on(call: Call, screening: Screening) -> Verdict:
+    """The verdict on a `locked` call's new arguments, which limits count as the latest of all."""
+    Tally.objects.filter(call=call.id).delete()
     stance = Stance.of(screening, is_question=call.definition.asks_questions)
     verdict = governing.judge(call, stance, screening.arguments.shown, call.read(Kind.CONTEXT, {}))
     return kept_for_review(verdict) if call.needs_approval else verdict
@@ -60,7 +62,7 @@ def refreeze(
 ) -> None:
     """Store a `locked` call's new arguments. Its votes lapse, and its preview is taken anew."""
     arguments = screening.arguments
-    payloads = {**(payloads or {}), **frozen.payloads_for(call, arguments)}
+    payloads = {**(payloads or {}), **frozen.payloads_for(call, screening)}
     if call.read(Kind.PREVIEW):
         payloads[Kind.PREVIEW] = None
     governing.settle(

@@ -24,7 +24,7 @@ from toolhub.tools.arguments import Arguments, ArgumentsChanged
 from toolhub.tools.errors import ToolCancelled
 from toolhub.tools.execution import execute
 from toolhub.tools.masking import Scrubber
-from toolhub.tools.screening import private_text
+from toolhub.tools.screening import private_text, scrubber_for
 from toolhub.tools.tool import Tool
 
 logger = logging.getLogger(__name__)
@@ -76,8 +76,7 @@ def _attempt(call: Call, tool: Tool, looking: Interruption, running: Interruptio
 
 
 def _execute(call: Call, tool: Tool, arguments: Arguments, interruption: Interruption) -> Outcome:
-    scrub = Scrubber(arguments.secrets)
-    reporter = Reporter(call, tool.options, scrub)
+    reporter = Reporter(call, tool.options, scrubber_for(tool, arguments))
     ctx = context_for(
         call,
         tool,
@@ -93,7 +92,7 @@ def _execute(call: Call, tool: Tool, arguments: Arguments, interruption: Interru
         return _raised(error, tool, arguments, interruption.ending)
     finally:
         reporter.close()
-    return _returned(scrub(result), interruption)
+    return _returned(Scrubber(arguments.secrets)(result), interruption)
 
 
 def _returned(result: Any, interruption: Interruption) -> Outcome:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.conf import settings
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError, OperationalError, transaction
 from django.utils import timezone
 
 from toolhub.calls import catalogue, duplicates, frozen, governing, grants, quorum
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from agents.models import Agent
 
 Stored = TypeVar("Stored")
+
+_DEADLOCK = "40P01"
 
 
 @dataclass(frozen=True)
@@ -72,13 +74,17 @@ def submit(agent: "Agent", request: Request, *, key: str | None = None) -> tuple
 
 def despite_races(store: Callable[[], Stored], earlier: Callable[[], Stored | None]) -> Stored:
     """Store in one transaction; if a twin took a key first, go by what the twin stored."""
-    for _ in range(2):
+    for _ in range(4):
         try:
             with transaction.atomic():
                 return store()
         except IntegrityError:
             if found := earlier():
                 return found
+        except OperationalError as error:
+            # Two batches can take the same rows in opposite orders.
+            if getattr(error.__cause__, "sqlstate", None) != _DEADLOCK:
+                raise
     with transaction.atomic():
         return store()
 
@@ -123,7 +129,7 @@ def store(draft: Draft) -> tuple[Call, bool]:
     call, request, arguments = copy.copy(draft.call), draft.request, draft.screening.arguments
     call.created_at = timezone.now()
     verdict = _verdict(call, draft)
-    payloads = frozen.payloads_for(call, arguments)
+    payloads = frozen.payloads_for(call, draft.screening)
     if request.reason:
         payloads[Kind.REASON] = Scrubber(arguments.secrets)(request.reason)
     if request.context:

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from toolhub.audit.actors import SWEEP, Actor
 from toolhub.calls import attempts, barriers, catalogue, governing, policies
-from toolhub.calls.keeper import behaviours_with_a_worker
+from toolhub.calls.keeper import behaviours_with_a_worker, has_an_idle_process
 from toolhub.calls.models import Call, Registration
 from toolhub.calls.rejudging import rejudge
 from toolhub.calls.status import WAITING, Status
@@ -44,29 +44,31 @@ def follow_policy(actor: Actor = SWEEP) -> int:
     """Bring waiting calls under the policy in force. Gives how many it has dealt with."""
     current = policies.in_force()
     behind = Call.objects.filter(status__in=WAITING, checked_policy__lt=current.number)
-    return for_each(behind, lambda call: governing.catch_up(call, current, actor=actor))
+    return for_each(
+        behind, lambda call: governing.catch_up(call, current, actor=actor), wait=actor != SWEEP
+    )
 
 
 def escalate() -> None:
     overdue = Call.objects.filter(status=Status.PENDING, escalates_at__lte=timezone.now())
-    for_each(overdue, lambda call: governing.escalate(call, actor=SWEEP))
+    _for_each_free(overdue, lambda call: governing.escalate(call, actor=SWEEP))
 
 
 def expire() -> None:
     overdue = Call.objects.filter(status__in=WAITING, expires_at__lte=timezone.now())
-    for_each(overdue, lambda call: transition(call, to=Status.EXPIRED, actor=SWEEP))
+    _for_each_free(overdue, lambda call: transition(call, to=Status.EXPIRED, actor=SWEEP))
 
 
 def settle_lapsed_leases() -> None:
     lapsed = Call.objects.filter(status=Status.RUNNING, lease_until__lte=timezone.now())
-    for_each(lapsed, lambda call: attempts.give_up(call, "its lease lapsed", actor=SWEEP))
+    _for_each_free(lapsed, lambda call: attempts.give_up(call, "its lease lapsed", actor=SWEEP))
 
 
 def end_hopeless() -> None:
     """Deny queued calls that no worker might ever look at."""
     removed = Registration.objects.filter(Q(version=None) | Q(is_enabled=False)).values("name")
     hopeless = Call.objects.filter(Q(tool__in=removed) | Q(agent__is_active=False))
-    for_each(
+    _for_each_free(
         hopeless.filter(status=Status.QUEUED), lambda call: attempts.recheck(call, actor=SWEEP)
     )
 
@@ -75,9 +77,13 @@ def redispatch() -> None:
     """Tell the workers again of queued calls, less often the longer each has waited."""
     now = timezone.now()
     due = owed_to_workers().filter(due_at__lte=now)
-    if not due.exists() or policies.in_force().is_paused:
+    if not due.exists():
         return
+    if policies.in_force().is_paused:
+        due = due.filter(awaits_preview=True)
     runnable = behaviours_with_a_worker()
+    if runnable and not has_an_idle_process():
+        return  # More messages would only pile up.
     with transaction.atomic():
         calls = list(due.select_for_update(skip_locked=True).order_by("due_at")[:BATCH])
         for call in calls:
@@ -111,15 +117,20 @@ def follow_tools() -> None:
                     rejudge(call, tool, actor=SWEEP)
 
 
-def for_each(calls: QuerySet[Call], act: Callable[[Call], object]) -> int:
+def for_each(calls: QuerySet[Call], act: Callable[[Call], object], *, wait: bool = True) -> int:
     """Act on a batch of calls, each if it still fits the query once locked. Gives how many."""
     done = 0
     for call_id in calls.order_by("id").values_list("id", flat=True)[:BATCH]:
-        with _skipping_on_failure(call_id), locked(call_id) as call:
+        with _skipping_on_failure(call_id), locked(call_id, wait=wait) as call:
             if calls.filter(id=call_id).exists():
                 act(call)
             done += 1
     return done
+
+
+def _for_each_free(calls: QuerySet[Call], act: Callable[[Call], object]) -> None:
+    """The sweep waits for no lock: it will come round again."""
+    for_each(calls, act, wait=False)
 
 
 @contextmanager
@@ -127,6 +138,8 @@ def _skipping_on_failure(call_id: UUID) -> Iterator[None]:
     """One damaged call must not hold up the rest. An outage ends the round."""
     try:
         yield
+    except Call.DoesNotExist:
+        pass
     except (OperationalError, InterfaceError):
         raise
     except Exception:

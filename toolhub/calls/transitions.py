@@ -30,14 +30,15 @@ listeners: list[Callable[[Call, Event], None]] = []
 
 
 @contextmanager
-def locked(call_id: UUID | str) -> Iterator[Call]:
+def locked(call_id: UUID | str, *, wait: bool = True) -> Iterator[Call]:
     """The call as it is now, in a transaction in which nobody else can change it.
 
     SQLite has no row locks; there the transaction takes the write lock as it begins.
+    Without `wait`, a call that someone else has locked counts as not existing.
     """
     with transaction.atomic():
-        rows = Call.objects.select_for_update(of=("self",), no_key=True).select_related("agent")
-        yield rows.get(pk=call_id)
+        rows = Call.objects.select_for_update(of=("self",), no_key=True, skip_locked=not wait)
+        yield rows.select_related("agent").get(pk=call_id)
 
 
 def transition(

@@ -7,6 +7,7 @@ from typing import Any
 
 from toolhub.tools import eventloop
 from toolhub.tools.context import ToolContext
+from toolhub.tools.masking import Scrubber, texts_in
 from toolhub.tools.tool import Tool
 
 
@@ -17,7 +18,8 @@ def execute(tool: Tool, args: Any, ctx: ToolContext) -> Any:
     except Exception as error:
         if tool.options.on_error is None or ctx.cancelled:
             raise
-        result = _resolve(tool.options.on_error(error, args), ctx)
+        recovered = tool.output.serialise(_resolve(tool.options.on_error(error, args), ctx))
+        return Scrubber(texts_in(tool.bound))(recovered)  # It usually quotes the error.
     return tool.output.serialise(result)
 
 

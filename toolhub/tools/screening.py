@@ -28,8 +28,12 @@ class Screening:
     """What the tool's `idempotency_key` made of the arguments."""
     insists: bool = False
     """Whether an `Ask` stands whatever the rules say, rather than only where none matches."""
-    was_updated: bool = False
-    """Whether `check_permissions` gave other arguments."""
+    before_update: dict[str, Any] | None = dataclasses.field(default=None, repr=False)
+    """What was submitted, if `check_permissions` gave other arguments in its place."""
+
+    @property
+    def was_updated(self) -> bool:
+        return self.before_update is not None
 
 
 def validate(tool: Tool, raw: Any, max_depth: int = jsontext.DEFAULT_MAX_DEPTH) -> Arguments:
@@ -80,8 +84,8 @@ def screen_parsed(tool: Tool, parsed: Arguments, ctx: ToolContext, max_depth: in
     key = _key(tool, arguments) if tool.options.idempotency_key else None
     if tool.options.idempotency_key and not key:
         return Screening(arguments, Deny("The tool could not work out the call's idempotency key."))
-    was_updated = not jsontext.same(parsed.frozen, arguments.frozen)
-    return Screening(arguments, permission, key, insists, was_updated)
+    before_update = None if jsontext.same(parsed.frozen, arguments.frozen) else parsed.submitted
+    return Screening(arguments, permission, key, insists, before_update)
 
 
 def is_parallel_safe(tool: Tool, raw: Any) -> bool:
@@ -100,10 +104,14 @@ def is_parallel_safe(tool: Tool, raw: Any) -> bool:
         return False
 
 
+def scrubber_for(tool: Tool, arguments: Arguments) -> Scrubber:
+    """Masks the call's secrets and the tool's bound values."""
+    return Scrubber([*arguments.secrets, *texts_in(tool.bound)])
+
+
 def private_text(tool: Tool, arguments: Arguments, text: str) -> str:
     """A tool's own words, storable, without the call's secrets or the tool's bound values."""
-    scrubbed = Scrubber([*arguments.secrets, *texts_in(tool.bound)])(text)
-    return str(jsontext.storable(scrubbed))
+    return str(jsontext.storable(scrubber_for(tool, arguments)(text)))
 
 
 def _ask(tool: Tool, hook: str, arguments: Arguments, *more: Any) -> Any:

@@ -444,6 +444,15 @@ class Migration(migrations.Migration):
                 ("at", models.DateTimeField()),
                 ("millionths", models.FloatField()),
                 (
+                    "agent",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="agents.agent",
+                    ),
+                ),
+                (
                     "call",
                     models.ForeignKey(
                         db_index=False,
@@ -454,7 +463,10 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "indexes": [models.Index(fields=["meter", "at"], name="tally_by_meter")],
+                "indexes": [
+                    models.Index(fields=["meter", "at"], name="tally_by_meter"),
+                    models.Index(fields=["meter", "agent", "at"], name="tally_by_agent"),
+                ],
                 "constraints": [
                     models.UniqueConstraint(fields=("call", "meter"), name="tally_once")
                 ],

@@ -49,16 +49,23 @@ class Grant(models.Model):
 
 
 class Tally(models.Model):
-    """What one call adds to the total of one meter: what some rule's limit counts."""
+    """What one call adds to the total of one meter: what some rule's limit counts.
+
+    Ids give the order in which calls were counted.
+    """
 
     meter = models.CharField(max_length=64)
     call = models.ForeignKey(Call, models.PROTECT, related_name="+", db_index=False)
+    agent = models.ForeignKey("agents.Agent", models.PROTECT, related_name="+", db_index=False)
     at = models.DateTimeField()
     # Whole millionths. A float adds those exactly on both databases, and cannot overflow.
     millionths = models.FloatField()
 
     class Meta:
-        indexes = [models.Index(fields=["meter", "at"], name="tally_by_meter")]
+        indexes = [
+            models.Index(fields=["meter", "at"], name="tally_by_meter"),
+            models.Index(fields=["meter", "agent", "at"], name="tally_by_agent"),
+        ]
         constraints = [models.UniqueConstraint(fields=["call", "meter"], name="tally_once")]
 
     def __str__(self) -> str:
