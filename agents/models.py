@@ -14,6 +14,7 @@ class Agent(models.Model):
     name = models.CharField(max_length=64)
     allow = models.JSONField(default=list)
     owner = models.ForeignKey("Person", models.PROTECT, null=True, related_name="agents")
+    hold_seconds = models.PositiveIntegerField(default=3)  # How long /mcp holds a reply.
     is_active = models.BooleanField(default=True)
     created_at = models.DateTimeField(auto_now_add=True)
 

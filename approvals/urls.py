@@ -1,5 +1,5 @@
 from django.contrib.auth.views import LogoutView
-from django.urls import path
+from django.urls import include, path
 
 from approvals.dashboard import (
     brakes,
@@ -52,4 +52,11 @@ urlpatterns = [
     path("live/calls/<uuid:call_id>", live.call, name="live-call"),
     path("live/calls/<uuid:call_id>/batch", live.batch, name="live-batch"),
     path("live/calls/<uuid:call_id>/status", live.status, name="live-status"),
+    path("", include("approvals.dashboard.record.urls")),
+    path("", include("approvals.dashboard.browsing.urls")),
+    path("", include("approvals.dashboard.oversight.urls")),
+    path("", include("approvals.dashboard.directory.urls")),
+    path("", include("approvals.dashboard.sources.urls")),
+    path("", include("approvals.dashboard.connecting.urls")),
+    path("", include("approvals.dashboard.runs.urls")),
 ]

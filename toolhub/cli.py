@@ -20,8 +20,9 @@ usage: toolhub [--env-file FILE] COMMAND ...
   policy    Apply, export and backtest the rules.
   grant     List and revoke grants.
   tool      List the tools, and switch one off or on.
+  source    Import MCP servers, and accept their tools.
   pause     Start no call until `toolhub resume`.
-  audit     Verify the record.
+  audit     Verify, export and erase the record.
   migrate   Create or upgrade the database.
 
 `toolhub COMMAND --help` says more.

@@ -5,6 +5,7 @@ import math
 import os
 import secrets
 import tempfile
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
@@ -24,6 +25,13 @@ def text(name: str, default: str = "") -> str:
 
 def names(name: str) -> list[str]:
     return [part.strip() for part in text(name).split(",") if part.strip()]
+
+
+def networks(name: str) -> list[IPv4Network | IPv6Network]:
+    try:
+        return [ip_network(one, strict=False) for one in names(name)]
+    except ValueError as error:
+        raise BadSetting(f"{name} must list networks, such as 10.0.0.0/8: {error}.") from None
 
 
 def number(name: str, default: float) -> float:

@@ -1,4 +1,4 @@
-"""Django's settings, all drawn from `TOOLHUB_*` variables. docs/configuration.md lists them."""
+"""Django's settings, all drawn from `TOOLHUB_*` variables. docs/running.md lists them."""
 
 from datetime import timedelta
 from pathlib import Path
@@ -13,6 +13,7 @@ REDIS_URL = (
     else ""
 )
 TRUSTED_PROXIES = environment.names("TOOLHUB_TRUSTED_PROXIES")
+ALLOWED_NETWORKS = environment.networks("TOOLHUB_ALLOWED_NETWORKS")
 
 CONCURRENCY = environment.count("TOOLHUB_CONCURRENCY", 8)
 BATCH_CONCURRENCY = environment.count("TOOLHUB_BATCH_CONCURRENCY", 8)
@@ -56,6 +57,8 @@ INSTALLED_APPS = [
     "toolhub.server",
     "approvals",
     "agents",
+    "agents.runs",
+    "toolhub.sources",
     "toolhub.calls",
     "toolhub.audit",
     "django.contrib.admin.apps.SimpleAdminConfig",

@@ -97,11 +97,13 @@ class Call(Reply):
     decisions: list[Decision]
     attempt: int
     batch: UUID | None
+    retry_of: UUID | None = Field(description="The call of unknown outcome that this one repeats.")
     url: str = Field(description="The call's page in the dashboard.")
     created_at: datetime
     expires_at: datetime | None
     started_at: datetime | None
     finished_at: datetime | None
+    erased_at: datetime | None = Field(description="When its content was erased.")
 
 
 class CallList(Reply):
@@ -156,11 +158,13 @@ def call_reply(call: models.Call, base: str) -> Call:
         decisions=[_decision_reply(call, vote) for vote in call.votes],
         attempt=call.attempt,
         batch=call.batch_id,
+        retry_of=call.retry_of_id,
         url=base + call.get_absolute_url(),
         created_at=call.created_at,
         expires_at=call.expires_at,
         started_at=call.started_at,
         finished_at=call.finished_at,
+        erased_at=call.erased_at,
     )
 
 

@@ -1,4 +1,4 @@
-from django.urls import path
+from django.urls import include, path
 
 from agents.api import batches, calls, events, tools
 
@@ -10,4 +10,6 @@ urlpatterns = [
     path("calls/<str:id>/events", events.EventsView.as_view()),
     path("batches", batches.BatchesView.as_view()),
     path("batches/<str:id>", batches.BatchView.as_view()),
+    path("", include("agents.api.proof")),
+    path("", include("agents.runs.urls")),
 ]

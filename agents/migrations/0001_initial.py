@@ -51,6 +51,7 @@ class Migration(migrations.Migration):
                 ),
                 ("name", models.CharField(max_length=64)),
                 ("allow", models.JSONField(default=list)),
+                ("hold_seconds", models.PositiveIntegerField(default=3)),
                 ("is_active", models.BooleanField(default=True)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 (

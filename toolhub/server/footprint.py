@@ -49,4 +49,4 @@ def load_what_forks_need() -> None:
 
     rehearsal.output.serialise(rehearsal.fn(parse(rehearsal.input, {"text": ""}).value.text))
     for rows in (Call.objects.select_related("agent"), Payload.objects.order_by("seq")):
-        str(rows.exclude(pk=None).query)  # Compiled, and never sent.
+        str(rows.filter(pk__isnull=False).query)  # Compiled, and never sent.

@@ -65,6 +65,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("dialect", models.CharField(blank=True, max_length=20)),
+                ("run_id", models.UUIDField(db_index=True, null=True)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 (
                     "agent",
@@ -125,6 +126,7 @@ class Migration(migrations.Migration):
                 ("started_at", models.DateTimeField(null=True)),
                 ("finished_at", models.DateTimeField(null=True)),
                 ("cancel_requested_at", models.DateTimeField(null=True)),
+                ("erased_at", models.DateTimeField(null=True)),
                 ("revision", models.PositiveIntegerField(default=0)),
                 ("head", models.CharField(max_length=64)),
                 ("salt", models.CharField(max_length=32)),
@@ -155,6 +157,15 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="calls",
                         to="calls.batch",
+                    ),
+                ),
+                (
+                    "retry_of",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="retries",
+                        to="calls.call",
                     ),
                 ),
             ],

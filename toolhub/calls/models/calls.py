@@ -39,6 +39,7 @@ class Call(models.Model):
     result_truncated = models.BooleanField(default=False)
     batch = models.ForeignKey("Batch", models.PROTECT, null=True, related_name="calls")
     stage = models.PositiveIntegerField(default=0)
+    retry_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="retries")
 
     # What it takes for the call to run.
     needs_approval = models.BooleanField(default=True)
@@ -60,6 +61,7 @@ class Call(models.Model):
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
     cancel_requested_at = models.DateTimeField(null=True)
+    erased_at = models.DateTimeField(null=True)
 
     # The end of this call's chain of events, and the salt of the digests in them.
     revision = models.PositiveIntegerField(default=0)

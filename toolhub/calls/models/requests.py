@@ -12,6 +12,7 @@ class Batch(models.Model):
     id = models.UUIDField(primary_key=True, default=new_id)
     agent = models.ForeignKey("agents.Agent", models.PROTECT, related_name="+", db_index=False)
     dialect = models.CharField(max_length=20, blank=True)
+    run_id = models.UUIDField(null=True, db_index=True)
     created_at = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:

@@ -1,0 +1,1 @@
+"""Pages that search and export the history."""

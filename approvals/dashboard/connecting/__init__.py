@@ -1,0 +1,1 @@
+"""Pages for HTTP tools, and for connecting an agent."""

@@ -1,0 +1,1 @@
+"""Pages that manage tools, agents and people."""

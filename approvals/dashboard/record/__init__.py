@@ -1,0 +1,1 @@
+"""Pages that prove the record: seals, verification, checkpoints and receipts."""

@@ -1,0 +1,1 @@
+"""Pages for runs of built-in agents."""

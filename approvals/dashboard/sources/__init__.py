@@ -1,0 +1,1 @@
+"""Pages for MCP sources and their held tools."""

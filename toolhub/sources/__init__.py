@@ -1,0 +1,1 @@
+"""Tools that live elsewhere: on MCP servers, and behind HTTP addresses."""
