@@ -10,7 +10,7 @@ urlpatterns = [
     path("api/v1/", include("agents.api.urls")),
     path("api/v1/calls/<str:id>/decisions", DecisionsView.as_view()),
     path("api/schema", SpectacularJSONAPIView.as_view()),
-    path("api/docs", TemplateView.as_view(template_name="api_docs.html")),
+    path("api/docs", TemplateView.as_view(template_name="api_docs.html"), name="api-docs"),
     path("healthz", health.alive),
     path("readyz", health.ready),
     # One way to sign in, so one lock-out.

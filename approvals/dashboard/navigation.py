@@ -1,0 +1,72 @@
+"""The dashboard's pages, and who is shown the way to each. Each view does its own checking."""
+
+from dataclasses import dataclass
+
+from django.urls import NoReverseMatch, reverse
+
+from agents.models import Person, Role
+
+_EVERYONE = frozenset(Role.values)
+_OVERSEERS = frozenset({Role.AUDITOR, Role.ADMIN})
+_ADMINS = frozenset({Role.ADMIN})
+
+# Label, the name of the URL, and roles.
+_Entry = tuple[str, str, frozenset[str]]
+
+_BAR: list[_Entry] = [("History", "history", _EVERYONE), ("Overview", "overview", _EVERYONE)]
+_MENU: dict[str, list[_Entry]] = {
+    "Oversee": [
+        ("Unknown outcomes", "unknown", _EVERYONE),
+        ("Runs", "runs", _EVERYONE),
+        ("Review quality", "quality", _OVERSEERS),
+        ("Events", "events", _OVERSEERS),
+        ("Record", "record", _OVERSEERS),
+    ],
+    "Govern": [
+        ("Policy", "policy", _EVERYONE),
+        ("Grants", "grants", _EVERYONE),
+        ("Brakes", "brakes", _EVERYONE),
+    ],
+    "Connect": [
+        ("Tools", "tools", _EVERYONE),
+        ("MCP sources", "sources", _ADMINS),
+        ("HTTP tools", "http-tools", _ADMINS),
+        ("Agents", "agents", _OVERSEERS),
+        ("API", "api-docs", _EVERYONE),
+    ],
+    "Manage": [
+        ("People", "people", _OVERSEERS),
+        ("Notifications", "notifications", _ADMINS),
+        ("Workers", "workers", _ADMINS),
+        ("Your account", "account", _EVERYONE),
+    ],
+}
+
+
+@dataclass(frozen=True)
+class Link:
+    label: str
+    url: str
+    is_current: bool
+
+
+class Navigation:
+    """The links for one person on the page at one path."""
+
+    def __init__(self, person: Person, path: str) -> None:
+        self._roles, self._path = person.roles, path
+        self.bar = self._links(_BAR)
+        self.menu = {group: self._links(entries) for group, entries in _MENU.items()}
+        in_menu = (link for links in self.menu.values() for link in links)
+        self.current_in_menu = next((link for link in in_menu if link.is_current), None)
+
+    def _links(self, entries: list[_Entry]) -> list[Link]:
+        links = []
+        for label, name, roles in entries:
+            try:
+                url = reverse(name)
+            except NoReverseMatch:
+                continue
+            if not roles.isdisjoint(self._roles):
+                links.append(Link(label, url, f"{self._path}/".startswith(f"{url}/")))
+        return links
