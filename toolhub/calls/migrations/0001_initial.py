@@ -127,6 +127,8 @@ class Migration(migrations.Migration):
                 ("finished_at", models.DateTimeField(null=True)),
                 ("cancel_requested_at", models.DateTimeField(null=True)),
                 ("erased_at", models.DateTimeField(null=True)),
+                ("settled", models.BooleanField(default=False)),
+                ("contradicted", models.BooleanField(default=False)),
                 ("revision", models.PositiveIntegerField(default=0)),
                 ("head", models.CharField(max_length=64)),
                 ("salt", models.CharField(max_length=32)),
@@ -502,6 +504,12 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="call",
             index=models.Index(fields=["fingerprint"], name="call_by_fingerprint"),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("contradicted", True)), fields=["id"], name="call_contradicted"
+            ),
         ),
         migrations.AddConstraint(
             model_name="call",

@@ -50,6 +50,11 @@ class Call(models.Model):
     reviewed = models.BooleanField(default=False)
     edited = models.BooleanField(default=False)
 
+    # After `unknown`: whether the status is a person's word, and whether an outcome has since
+    # arrived that says otherwise and that no admin has yet seen.
+    settled = models.BooleanField(default=False)
+    contradicted = models.BooleanField(default=False)
+
     # With a preview, `digest` covers it as well as `frozen_digest`.
     frozen_digest = models.CharField(max_length=64)
     awaits_preview = models.BooleanField(default=False)
@@ -91,6 +96,7 @@ class Call(models.Model):
             models.Index(fields=["tool", "id"], name="call_by_tool"),
             models.Index(fields=["agent", "status"], name="call_by_agent_status"),
             models.Index(fields=["fingerprint"], name="call_by_fingerprint"),
+            models.Index(fields=["id"], condition=Q(contradicted=True), name="call_contradicted"),
         ]
         constraints = [
             models.UniqueConstraint(
