@@ -68,9 +68,12 @@ def test_on_a_phone_every_page_is_in_reach_and_a_draft_outlasts_its_session(stac
         page = context.new_page()
         page.goto(f"{stack.url}/policy")
         sign_in(page)
+        page.get_by_role("button", name="More").click()
+        expect(page.get_by_role("link", name="Brakes")).to_be_visible()
         for link in page.get_by_role("navigation", name="Pages").get_by_role("link").all():
             expect(link).to_be_in_viewport(ratio=1)
         assert page.evaluate("document.documentElement.scrollWidth") == 375
+        page.keyboard.press("Escape")
 
         page.get_by_label("Draft").fill(DRAFT)
         expect(page.locator("#gutter")).to_have_text("1 2 3 4 5 6")

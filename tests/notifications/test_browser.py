@@ -25,6 +25,7 @@ def test_an_admin_sets_up_a_webhook_and_a_reviewer_opts_in_to_alerts(new_stack, 
     page.get_by_label("Username").fill("admin")
     page.get_by_label("Password").fill(PASSWORD)
     page.get_by_role("button", name="Sign in").click()
+    page.get_by_role("button", name="More").click()
     page.get_by_role("link", name="Notifications").click()
 
     with serving(lambda request: (204, b"", {})) as receiver:
