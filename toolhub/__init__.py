@@ -1,5 +1,6 @@
 """The library for writing tools. Importing it loads neither Django nor Celery."""
 
+from toolhub.tools.agent import define_agent
 from toolhub.tools.context import ToolContext
 from toolhub.tools.definition import define_tool
 from toolhub.tools.errors import (
@@ -30,5 +31,6 @@ __all__ = [
     "ToolError",
     "ToolRegistry",
     "ToolSet",
+    "define_agent",
     "define_tool",
 ]

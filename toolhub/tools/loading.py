@@ -10,13 +10,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
+from toolhub.tools import agent
+from toolhub.tools.agent import BuiltInAgent, Tools
 from toolhub.tools.errors import DefinitionError
 from toolhub.tools.tool import Tool
-from toolhub.tools.toolset import ToolRegistry, ToolSet, by_name
+from toolhub.tools.toolset import ToolRegistry, by_name
 
 logger = logging.getLogger(__name__)
 
-Offer = Tool | ToolSet | ToolRegistry
+Offer = Tools | BuiltInAgent
 
 
 class LoadError(Exception):
@@ -24,11 +26,14 @@ class LoadError(Exception):
 
 
 class Toolbox:
-    """The tools that this process holds, following any registries among them."""
+    """The tools and built-in agents that this process holds, following any registries."""
 
     def __init__(self, offers: Iterable[Offer] = ()) -> None:
         self._lock = threading.Lock()
-        self._offers = list(offers)
+        offers = list(offers)
+        self.agents = agent.by_name(one for one in offers if isinstance(one, BuiltInAgent))
+        self._offers: list[Tools] = [one for one in offers if not isinstance(one, BuiltInAgent)]
+        self._offers += [tools for one in self.agents.values() for tools in one.offers]
         self._registries = [offer for offer in self._offers if isinstance(offer, ToolRegistry)]
         self._registered = self._in_registries()
         self._tools = self._collect()
@@ -79,7 +84,7 @@ def _offers(spec: str) -> list[Offer]:
     value = getattr(module, attribute)
     found = list(value) if isinstance(value, list | tuple) else [value]
     if not all(isinstance(one, Offer) for one in found):
-        raise LoadError(f"{spec} is not a tool, a ToolSet, a ToolRegistry or a list of them.")
+        raise LoadError(f"{spec} is not a tool, a ToolSet, a ToolRegistry, an agent or a list.")
     return found
 
 
