@@ -86,7 +86,7 @@ def _obstacle(call: Call, registration: Registration) -> str | None:
     if not call.agent.may_call(call.tool):
         return "The agent is no longer allowed to call this tool."
     if registration.version_id is None:
-        return "The tool has been removed."
+        return catalogue.held_because(call.tool) or "The tool has been removed."
     return None if registration.is_enabled else TOOL_DISABLED
 
 
@@ -96,7 +96,7 @@ def _has_leave(call: Call) -> bool:
 
 
 def _held(call: Call) -> Tool | None:
-    tool = catalogue.held().get(call.tool)
+    tool = catalogue.runnable(call.definition)
     if tool and tool.definition.behaviour == call.definition.behaviour:
         return tool
     logger.warning(

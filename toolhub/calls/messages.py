@@ -13,6 +13,7 @@ from toolhub.tools.masking import MASK
 ARGUMENTS_CHANGED = "ArgumentsChanged"
 INVALID_RESULT = "InvalidResult"
 UNSTABLE = "UnstablePreview"
+NOT_SENT = "NotSent"
 
 TOOL_DISABLED = "An admin has disabled this tool."
 
@@ -79,6 +80,9 @@ def _status_of(call: Call) -> str:
             return _succeeded(call)
         case Status.FAILED:
             return _failed(call)
+        case Status.UNKNOWN if error := call.read(Kind.ERROR):
+            doubt = "It is unknown whether it took effect. Do not retry until a person has checked."
+            return f"{sentence(error['message'])} {doubt}"
         case Status.TIMED_OUT:
             limit = call.options.timeout
             return f"The tool was stopped at its time limit of {limit:g} s. {_in_doubt(call)}"
@@ -138,6 +142,8 @@ def _failed(call: Call) -> str:
     if error["type"] == UNSTABLE:
         advice = _unless_started(call, "Do not retry until things have settled.")
         return f"Not run, as it is unstable: {cause} {advice}"
+    if error["type"] == NOT_SENT:
+        return f"{cause} {_unless_started_before(call, 'It was not run, and is safe to retry.')}"
     if error["type"] == INVALID_RESULT:
         return f"The tool ran, but {cause} It must not be retried."
     if call.options.idempotent:
@@ -152,6 +158,10 @@ def _in_doubt(call: Call) -> str:
     if call.options.idempotent:
         return "It may have taken effect, and is safe to retry."
     return f"It may have taken effect; {_CHECK_FIRST}."
+
+
+def _unless_started_before(call: Call, unrun: str) -> str:
+    return _LOST if call.attempt - call.returns > 1 else unrun
 
 
 def _unless_started(call: Call, unrun: str) -> str:

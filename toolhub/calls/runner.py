@@ -21,7 +21,7 @@ from toolhub.calls.status import Status
 from toolhub.calls.submission import context_for
 from toolhub.tools import jsontext
 from toolhub.tools.arguments import Arguments, ArgumentsChanged
-from toolhub.tools.errors import ToolCancelled
+from toolhub.tools.errors import OutcomeUnknown, ToolCancelled
 from toolhub.tools.execution import execute
 from toolhub.tools.masking import Scrubber
 from toolhub.tools.screening import private_text, scrubber_for
@@ -120,11 +120,12 @@ def _raised(
 ) -> Outcome:
     trace = private_text(tool, arguments, "".join(traceback.format_exception(error)))
     payloads: dict[Kind, Any] = {Kind.TRACEBACK: trace[-MAX_ERROR_CHARACTERS:]}
-    if ending or isinstance(error, ToolCancelled):
+    is_unknown = isinstance(error, OutcomeUnknown)
+    if (ending or isinstance(error, ToolCancelled)) and not is_unknown:
         return Outcome(ending or Status.CANCELLED, payloads)
     message = private_text(tool, arguments, _text_of(error))[:MAX_ERROR_CHARACTERS]
     payloads[Kind.ERROR] = {"type": type(error).__name__, "message": message}
-    return Outcome(Status.FAILED, payloads)
+    return Outcome(Status.UNKNOWN if is_unknown else Status.FAILED, payloads)
 
 
 def _text_of(error: BaseException) -> str:

@@ -174,13 +174,16 @@ def _refused(verdict: Verdict, reason: str) -> Verdict:
 
 
 def tools_of(agent: "Agent") -> dict[str, Tool]:
+    catalogue.refresh()
     return {name: tool for name, tool in catalogue.offered().items() if agent.may_call(name)}
 
 
 def find_tool(agent: "Agent", name: str) -> Tool:
-    tool = catalogue.offered().get(name)
-    if tool and agent.may_call(name):
-        return tool
+    if agent.may_call(name):
+        if tool := catalogue.find(name):
+            return tool
+        if reason := catalogue.held_because(name):
+            raise UnknownTool(f"{name} cannot be called for now. {reason}")
     # One answer for both cases, so that an agent learns nothing of tools that it may not call.
     close = difflib.get_close_matches(name[:100], tools_of(agent), n=3)
     remedy = f"Did you mean {' or '.join(close)}?" if close else "GET /api/v1/tools lists them."

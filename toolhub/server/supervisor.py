@@ -28,6 +28,7 @@ from toolhub.server.pool_handle import PoolHandle
 logger = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.2
+FOLLOW_SECONDS = 0.5
 RESTART_SECONDS = 1
 
 
@@ -42,10 +43,12 @@ class Supervisor:
         self._ticking = Periodic(
             "keeper", min(TICK_SECONDS, settings.LEASE_SECONDS / 8), self._tick
         )
+        self._following = Periodic("catalogue", FOLLOW_SECONDS, catalogue.refresh)
         self._draining = False
         self._queues = _queues()
         self._pool = PoolHandle(self._plan, hear)
         self._ticking.start()
+        self._following.start()
 
     def check_start(self) -> None:
         """Raise if the first pool cannot load the tools, and so will never be ready."""
@@ -74,6 +77,7 @@ class Supervisor:
                 break
             time.sleep(0.02)
         self._ticking.stop()
+        self._following.stop()
         self._pool.kill()
         with contextlib.suppress(OperationalError, InterfaceError):
             self._keeper.tend(self._pool.process.pid)

@@ -17,6 +17,14 @@ class ToolError(Exception):
     """A failure whose message is meant for the model."""
 
 
+class NotSent(ToolError):
+    """The call never reached the service that would have carried it out."""
+
+
+class OutcomeUnknown(BaseException):
+    """The call was sent and not answered. It ends as `unknown`, and is never run again."""
+
+
 class ToolCancelled(BaseException):
     """Raised inside a tool to stop it. `except Exception` and `on_error` let it pass."""
 

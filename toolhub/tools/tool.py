@@ -31,6 +31,10 @@ class Definition:
     def asks_questions(self) -> bool:
         return bool(self.options.get("asks_questions"))
 
+    @property
+    def origin(self) -> dict[str, Any]:
+        return dict(self.options.get("origin", {}))
+
     def as_options(self) -> "Options":
         names = {option.name for option in dataclasses.fields(Options)}
         return Options(**{name: value for name, value in self.options.items() if name in names})
@@ -97,6 +101,8 @@ class Tool:
     bound_from: tuple["Tool", ...] = ()
     asks_questions: bool = False
     """Whether it is `ask_user_question`, which a reviewer answers instead of approving."""
+    origin: Mapping[str, Any] = field(default_factory=dict)
+    """For a tool that runs elsewhere: its `kind`, and where its calls go. It holds no secret."""
 
     def bind(self, **values: Any) -> "Tool":
         """A new tool whose `ctx.bound` holds these values. No model or reviewer sees them."""
@@ -110,7 +116,9 @@ class Tool:
             self.description,
             self.input.schema,
             self.output.schema,
-            self.options.as_json() | ({"asks_questions": True} if self.asks_questions else {}),
+            self.options.as_json()
+            | ({"asks_questions": True} if self.asks_questions else {})
+            | ({"origin": dict(self.origin)} if self.origin else {}),
         )
 
     def __repr__(self) -> str:

@@ -26,8 +26,9 @@ class Command(command.Command):
                 "Without it, `toolhub serve` runs the tools itself."
             )
         specs = startup.load_tools(tools)
-        if not specs:
-            raise CommandError("A worker needs the server's tools: give --tools or TOOLHUB_TOOLS.")
+        catalogue.refresh()
+        if not catalogue.held():
+            self.say("No tools yet. For the server's Python tools, give --tools or TOOLHUB_TOOLS.")
         signals = startup.StopSignals()
         publisher = Publisher(celery.build(namespace()), namespace())
         hints.connect(publisher)
