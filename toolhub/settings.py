@@ -30,6 +30,7 @@ MAX_PENDING_CALLS = environment.count("TOOLHUB_MAX_PENDING_CALLS", 1000)
 
 DEBUG = False
 SECRET_KEY = environment.secret_key(HOME)
+SIGNING_KEY = environment.text("TOOLHUB_SIGNING_KEY")
 DATABASES = {"default": environment.database(HOME)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 ROOT_URLCONF = "toolhub.urls"

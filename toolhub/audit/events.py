@@ -1,6 +1,5 @@
 """Writing events, and checking that a chain of them holds."""
 
-import hashlib
 import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -9,8 +8,10 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
+from toolhub.audit import keys
 from toolhub.audit.actors import Actor
 from toolhub.audit.models import Chain, Event
+from toolhub.audit.signatures import BrokenRecord, hash_of
 from toolhub.tools import jsontext
 
 FORMAT = 1
@@ -18,8 +19,21 @@ CONFIGURATION = "configuration"
 SIGN_INS = "sign-ins"
 
 
-class BrokenRecord(Exception):
-    """The record does not verify. The message names the break."""
+def build(
+    chain: str, seq: int, previous: str, kind: str, *, actor: Actor, data: Any, at: datetime
+) -> Event:
+    """The event that follows the hash `previous`, not yet stored."""
+    event = Event(chain=chain, seq=seq, kind=kind, actor=str(actor), at=at)
+    envelope = {"format": FORMAT, **_columns(event), "previous": previous, "data": data}
+    event.body = jsontext.canonical(envelope)
+    event.hash = hash_of(event.body)
+    event.tag = keys.tag_of(event.hash)
+    return event
+
+
+def is_genuine(event: Event) -> bool:
+    """Whether Toolhub wrote this body. It says nothing of the other columns."""
+    return event.tag == keys.tag_of(hash_of(event.body))
 
 
 def append(
@@ -28,10 +42,7 @@ def append(
     """Write the event that follows the hash `previous`. The caller holds the chain's lock."""
     if not transaction.get_connection().in_atomic_block:
         raise RuntimeError("An event must be written in the transaction of its change.")
-    event = Event(chain=chain, seq=seq, kind=kind, actor=str(actor), at=timezone.now())
-    envelope = {"format": FORMAT, **_columns(event), "previous": previous, "data": data}
-    event.body = jsontext.canonical(envelope)
-    event.hash = _hash(event.body)
+    event = build(chain, seq, previous, kind, actor=actor, data=data, at=timezone.now())
     event.save(force_insert=True)
     return event
 
@@ -50,7 +61,7 @@ def check_chain(name: str, events: Iterable[Event], length: int, head: str) -> N
     for seq, event in enumerate(events, start=1):
         if event.seq != seq:
             raise BrokenRecord(f"{name}: event {seq} is missing")
-        if _hash(event.body) != event.hash:
+        if hash_of(event.body) != event.hash:
             raise BrokenRecord(f"{name}: event {seq} does not match its hash")
         body = json.loads(event.body)
         if any(body.get(key) != value for key, value in _columns(event).items()):
@@ -74,7 +85,3 @@ def _columns(event: Event) -> dict[str, Any]:
         "actor": event.actor,
         "at": timestamp(event.at),
     }
-
-
-def _hash(body: str) -> str:
-    return hashlib.sha256(body.encode()).hexdigest()

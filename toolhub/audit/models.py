@@ -3,12 +3,15 @@ from functools import cached_property
 from typing import Any
 
 from django.db import models
+from django.db.models import Q
 
 
 class Event(models.Model):
     """One entry of the record. The database refuses to change or delete it.
 
     `body` is the exact text that `hash` covers. The other columns repeat parts of it for search.
+    Sealing sets `position` and `node`, once. Positions count from 1 with no gap, and become visible
+    in order, which ids on PostgreSQL do not: follow the record by position.
     """
 
     chain = models.CharField(max_length=64)
@@ -18,9 +21,18 @@ class Event(models.Model):
     at = models.DateTimeField()
     body = models.TextField()
     hash = models.CharField(max_length=64)
+    tag = models.CharField(max_length=32)
+    position = models.BigIntegerField(null=True)
+    node = models.CharField(max_length=64, blank=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["chain", "seq"], name="event_place")]
+        indexes = [models.Index(fields=["id"], condition=Q(position=None), name="event_unsealed")]
+        constraints = [
+            models.UniqueConstraint(fields=["chain", "seq"], name="event_place"),
+            models.UniqueConstraint(
+                fields=["position"], condition=Q(position__isnull=False), name="event_position"
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"{self.chain} #{self.seq} {self.kind}"
@@ -40,3 +52,31 @@ class Chain(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Checkpoint(models.Model):
+    """A signed statement of the record so far. The database refuses to change or delete it."""
+
+    number = models.BigIntegerField(primary_key=True)
+    body = models.TextField()
+    signature = models.CharField(max_length=128)
+    is_handover = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [models.Index(fields=["number"], condition=Q(is_handover=True), name="handovers")]
+
+    def __str__(self) -> str:
+        return f"checkpoint {self.number}"
+
+
+class Verification(models.Model):
+    """The one verification that was asked for on the dashboard. Its outcome is an event."""
+
+    id = models.PositiveSmallIntegerField(primary_key=True, default=1)
+    requested_by = models.CharField(max_length=200)
+    requested_at = models.DateTimeField()
+    alive_at = models.DateTimeField(null=True)
+    percent = models.PositiveSmallIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return f"verification for {self.requested_by}"

@@ -5,27 +5,20 @@ import hashlib
 import hmac
 import json
 import os
-from functools import cache
 from typing import Any
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from django.conf import settings
 
+from toolhub.audit.keys import derive
 from toolhub.tools import jsontext
 
 _NONCE_BYTES = 12
 
 
-@cache
-def _key(secret: str, purpose: str) -> bytes:
-    return HKDF(SHA256(), 32, salt=None, info=f"toolhub {purpose}".encode()).derive(secret.encode())
-
-
 def keyed_hash(purpose: str, value: Any) -> str:
     """A hash that cannot be used to guess the value, which may hold a secret."""
-    key = _key(settings.SECRET_KEY, purpose)
+    key = derive(settings.SECRET_KEY, purpose)
     return hmac.digest(key, jsontext.canonical(value).encode(), "sha256").hex()
 
 
@@ -37,12 +30,12 @@ def salted_hash(salt: str, kind: str, text: str) -> str:
 def encrypt(value: Any, *, owner: str) -> str:
     """Encrypt JSON so that it opens only for the row named `owner`."""
     nonce = os.urandom(_NONCE_BYTES)
-    cipher = AESGCM(_key(settings.SECRET_KEY, "encryption"))
+    cipher = AESGCM(derive(settings.SECRET_KEY, "encryption"))
     sealed = cipher.encrypt(nonce, jsontext.dumps(value).encode(), owner.encode())
     return base64.b64encode(nonce + sealed).decode()
 
 
 def decrypt(text: str, *, owner: str) -> Any:
     raw = base64.b64decode(text)
-    cipher = AESGCM(_key(settings.SECRET_KEY, "encryption"))
+    cipher = AESGCM(derive(settings.SECRET_KEY, "encryption"))
     return json.loads(cipher.decrypt(raw[:_NONCE_BYTES], raw[_NONCE_BYTES:], owner.encode()))

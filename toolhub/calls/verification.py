@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
-from toolhub.audit.events import BrokenRecord, check_chain
+from toolhub.audit.events import check_chain
 from toolhub.audit.models import Chain, Event
+from toolhub.audit.signatures import BrokenRecord
 from toolhub.calls.crypto import salted_hash
 from toolhub.calls.models import Call, Decision
 

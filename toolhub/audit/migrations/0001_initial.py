@@ -16,6 +16,37 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Verification",
+            fields=[
+                (
+                    "id",
+                    models.PositiveSmallIntegerField(default=1, primary_key=True, serialize=False),
+                ),
+                ("requested_by", models.CharField(max_length=200)),
+                ("requested_at", models.DateTimeField()),
+                ("alive_at", models.DateTimeField(null=True)),
+                ("percent", models.PositiveSmallIntegerField(default=0)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Checkpoint",
+            fields=[
+                ("number", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("body", models.TextField()),
+                ("signature", models.CharField(max_length=128)),
+                ("is_handover", models.BooleanField(default=False)),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("is_handover", True)),
+                        fields=["number"],
+                        name="handovers",
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="Event",
             fields=[
                 (
@@ -31,10 +62,23 @@ class Migration(migrations.Migration):
                 ("at", models.DateTimeField()),
                 ("body", models.TextField()),
                 ("hash", models.CharField(max_length=64)),
+                ("tag", models.CharField(max_length=32)),
+                ("position", models.BigIntegerField(null=True)),
+                ("node", models.CharField(blank=True, max_length=64)),
             ],
             options={
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("position", None)), fields=["id"], name="event_unsealed"
+                    )
+                ],
                 "constraints": [
-                    models.UniqueConstraint(fields=("chain", "seq"), name="event_place")
+                    models.UniqueConstraint(fields=("chain", "seq"), name="event_place"),
+                    models.UniqueConstraint(
+                        condition=models.Q(("position__isnull", False)),
+                        fields=("position",),
+                        name="event_position",
+                    ),
                 ],
             },
         ),

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import CommandError, CommandParser
 
 from toolhub import command
-from toolhub.audit.events import BrokenRecord
+from toolhub.audit.signatures import BrokenRecord
 from toolhub.calls.verification import verify
 
 

@@ -1,0 +1,87 @@
+"""The keys that protect the record. None of them is ever in the database."""
+
+import hmac
+import os
+import secrets
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from django.conf import settings
+from django.db import connection
+
+from toolhub.audit.signatures import Signer
+
+
+@cache
+def derive(secret: str, purpose: str) -> bytes:
+    return HKDF(SHA256(), 32, salt=None, info=f"toolhub {purpose}".encode()).derive(secret.encode())
+
+
+def tag_of(event_hash: str) -> str:
+    """Shows that Toolhub wrote an event, so that a forged one is never sealed."""
+    key = derive(settings.SECRET_KEY, "events")
+    return hmac.digest(key, event_hash.encode(), "sha256")[:16].hex()
+
+
+@cache
+def signer_for(secret: str) -> Signer:
+    return Signer(Ed25519PrivateKey.from_private_bytes(derive(secret, "signing")))
+
+
+def is_supplied() -> bool:
+    """Whether the signing key comes from the environment, so that we cannot replace it."""
+    return bool(settings.SIGNING_KEY) or connection.vendor != "sqlite"
+
+
+def current() -> Signer:
+    kept = None if is_supplied() else _read(_in_use())
+    return signer_for(settings.SIGNING_KEY or kept or settings.SECRET_KEY)
+
+
+def holding(public_key: str) -> Signer | None:
+    """Our signer with this public key. A rotation that was cut short leaves us two."""
+    # The staged key is read first: a rotation may move it into use at any moment.
+    staged = None if is_supplied() else _read(_staged())
+    held = [current(), *([signer_for(staged)] if staged else [])]
+    return next((one for one in held if one.public_key == public_key), None)
+
+
+def new_secret() -> str:
+    return secrets.token_urlsafe(48)
+
+
+def stage(secret: str) -> None:
+    """Put a new key safely on disk before anything is signed with it."""
+    with open(_staged(), "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        file.write(f"{secret}\n")
+        file.flush()
+        os.fsync(file.fileno())
+    folder = os.open(settings.HOME, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def adopt(public_key: str) -> None:
+    """Put the staged key in use, if it is this one."""
+    if (staged := _read(_staged())) and signer_for(staged).public_key == public_key:
+        _staged().replace(_in_use())
+
+
+def _in_use() -> Path:
+    return Path(settings.HOME, "signing.key")
+
+
+def _staged() -> Path:
+    return Path(settings.HOME, "signing.key.next")
+
+
+def _read(path: Path) -> str | None:
+    with suppress(FileNotFoundError):
+        return path.read_text("utf-8-sig", "replace").strip()
+    return None

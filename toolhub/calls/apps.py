@@ -1,0 +1,11 @@
+from django.apps import AppConfig
+
+
+class CallsConfig(AppConfig):
+    name = "toolhub.calls"
+
+    def ready(self) -> None:
+        from toolhub.audit.sealer import Sealer
+        from toolhub.calls import sweep
+
+        sweep.other_jobs["sealer"] = Sealer()
