@@ -50,6 +50,8 @@ def settle(
         **fields,
         **changes,
     }
+    if not set(verdict.rules) <= set(call.rules):
+        change["rules"] = sorted({*call.rules, *verdict.rules})
     if status == call.status:
         record(call, kind, **change)
     else:

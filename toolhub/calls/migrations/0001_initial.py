@@ -113,6 +113,7 @@ class Migration(migrations.Migration):
                 ("stage", models.PositiveIntegerField(default=0)),
                 ("needs_approval", models.BooleanField(default=True)),
                 ("requirements", toolhub.calls.fields.JSONText(default=list)),
+                ("rules", toolhub.calls.fields.JSONText(default=list)),
                 ("held_at", models.DateTimeField(null=True)),
                 ("escalates_at", models.DateTimeField(null=True)),
                 ("reviewed", models.BooleanField(default=False)),
@@ -143,6 +144,10 @@ class Migration(migrations.Migration):
                 ("worker_id", models.UUIDField(null=True)),
                 ("pid", models.PositiveIntegerField(null=True)),
                 ("lease_until", models.DateTimeField(null=True)),
+                (
+                    "summed_as",
+                    models.CharField(blank=True, db_default="", default="", max_length=12),
+                ),
                 (
                     "agent",
                     models.ForeignKey(
@@ -346,6 +351,7 @@ class Migration(migrations.Migration):
                 (
                     "reviewer",
                     models.ForeignKey(
+                        db_index=False,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="decisions",
                         to=settings.AUTH_USER_MODEL,
@@ -371,6 +377,7 @@ class Migration(migrations.Migration):
                 ("kind", models.CharField(max_length=16)),
                 ("size", models.PositiveIntegerField()),
                 ("text", models.TextField()),
+                ("terms", toolhub.calls.models.calls.Terms(null=True)),
                 (
                     "call",
                     models.ForeignKey(
@@ -499,7 +506,23 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="call",
-            index=models.Index(fields=["agent", "status"], name="call_by_agent_status"),
+            index=models.Index(fields=["agent", "status", "id"], name="call_by_agent_status"),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(fields=["rules", "id"], name="call_by_rules"),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("summed_as", models.F("status")), _negated=True),
+                fields=["id"],
+                name="call_unsummed",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="decision",
+            index=models.Index(fields=["reviewer", "call"], name="decision_by_reviewer"),
         ),
         migrations.AddIndex(
             model_name="call",

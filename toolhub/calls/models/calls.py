@@ -4,19 +4,26 @@ import json
 import os
 import time
 import uuid
+from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from toolhub.calls import words
 from toolhub.calls.fields import JSONText
 from toolhub.calls.models.installation import ToolVersion, definition_of
 from toolhub.calls.requirements import Requirement
 from toolhub.calls.status import UNFINISHED, Status
 from toolhub.tools.tool import Definition, Options
+
+if TYPE_CHECKING:
+    _OptionalText = models.TextField[str | None, str | None]
+else:
+    _OptionalText = models.TextField
 
 
 def new_id() -> uuid.UUID:
@@ -24,6 +31,11 @@ def new_id() -> uuid.UUID:
     milliseconds, rest = divmod(time.time_ns(), 1_000_000)
     head = milliseconds << 16 | 0x7000 | rest * 4096 // 1_000_000
     return uuid.UUID(int=head << 64 | 1 << 63 | int.from_bytes(os.urandom(8)) >> 2)
+
+
+def first_id_at(moment: datetime) -> uuid.UUID:
+    """The lowest id that can be made in the millisecond of `moment`."""
+    return uuid.UUID(int=max(int(moment.timestamp() * 1000), 0) << 80)
 
 
 class Call(models.Model):
@@ -44,6 +56,7 @@ class Call(models.Model):
     # What it takes for the call to run.
     needs_approval = models.BooleanField(default=True)
     requirements = JSONText(default=list)
+    rules = JSONText(default=list)  # Every rule that has decided on it at any time, sorted.
     grant = models.ForeignKey("Grant", models.PROTECT, null=True, related_name="calls")
     held_at = models.DateTimeField(null=True)
     escalates_at = models.DateTimeField(null=True)
@@ -88,14 +101,20 @@ class Call(models.Model):
     worker_id = models.UUIDField(null=True)
     pid = models.PositiveIntegerField(null=True)
     lease_until = models.DateTimeField(null=True)
+    # The status under which the overview's sums count it.
+    summed_as = models.CharField(max_length=12, blank=True, default="", db_default="")
 
     class Meta:
         indexes = [
             models.Index(fields=["status", "id"], name="call_by_status"),
             models.Index(fields=["agent", "id"], name="call_by_agent"),
             models.Index(fields=["tool", "id"], name="call_by_tool"),
-            models.Index(fields=["agent", "status"], name="call_by_agent_status"),
+            models.Index(fields=["agent", "status", "id"], name="call_by_agent_status"),
+            models.Index(fields=["rules", "id"], name="call_by_rules"),
             models.Index(fields=["fingerprint"], name="call_by_fingerprint"),
+            models.Index(
+                fields=["id"], condition=~Q(summed_as=models.F("status")), name="call_unsummed"
+            ),
             models.Index(fields=["id"], condition=Q(contradicted=True), name="call_contradicted"),
         ]
         constraints = [
@@ -187,6 +206,19 @@ class Kind(models.TextChoices):
     LATE = "late"  # the outcome of an attempt that had been given up on
 
 
+SEARCHED = {
+    *(Kind.ARGUMENTS, Kind.REASON, Kind.CONTEXT, Kind.PREVIEW),
+    *(Kind.COMMENT, Kind.ANSWERS, Kind.RESULT, Kind.ERROR),
+}
+
+
+class Terms(_OptionalText):
+    """What the search index holds of a payload. It is written and erased with its row."""
+
+    def pre_save(self, model_instance: Any, add: bool) -> str | None:
+        return words.indexed(model_instance.text) if model_instance.kind in SEARCHED else None
+
+
 class Payload(models.Model):
     """Content that may be personal, kept apart so that it can be erased and the chain remain.
 
@@ -198,6 +230,7 @@ class Payload(models.Model):
     kind = models.CharField(max_length=16)
     size = models.PositiveIntegerField()
     text = models.TextField()
+    terms = Terms(null=True)
 
     class Meta:
         constraints = [
@@ -220,7 +253,9 @@ class Decision(models.Model):
 
     call = models.ForeignKey(Call, models.PROTECT, related_name="decisions", db_index=False)
     seq = models.PositiveIntegerField()
-    reviewer = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="decisions")
+    reviewer = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.PROTECT, related_name="decisions", db_index=False
+    )
     decision = models.CharField(max_length=8, choices=[(APPROVE, "Approve"), (REJECT, "Reject")])
     digest = models.CharField(max_length=64)
     groups = JSONText()
@@ -228,6 +263,7 @@ class Decision(models.Model):
     created_at = models.DateTimeField()
 
     class Meta:
+        indexes = [models.Index(fields=["reviewer", "call"], name="decision_by_reviewer")]
         constraints = [models.UniqueConstraint(fields=["call", "seq"], name="decision_place")]
 
     def __str__(self) -> str:
