@@ -2,38 +2,83 @@
 
 import hashlib
 import secrets
+from datetime import datetime, timedelta
+from typing import Any
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from agents.models import Agent, Caller, Key
+from toolhub.audit.events import timestamp
+from toolhub.calls.refusals import Conflict, NotFound
+from toolhub.policy.durations import spell
+
+USE_PRECISION = timedelta(minutes=1)
+_HINT_LENGTH = 10
+
+# When keys were used, by hash, until `save_uses`: checking a key never waits to write.
+_uses: dict[str, datetime] = {}
 
 
-def issue(owner: Caller) -> tuple[str, Key]:
+def issue(owner: Caller, lifetime: timedelta | None = None) -> tuple[str, Key]:
     """A new key, and the row that will recognise it."""
     field, prefix = ("agent", "tha") if isinstance(owner, Agent) else ("person", "thp")
     secret = f"{prefix}_{secrets.token_hex(32)}"
-    return secret, Key.objects.create(hash=_hash(secret), hint=secret[:10], **{field: owner})
+    return secret, Key.objects.create(
+        hash=_hash(secret),
+        hint=secret[:_HINT_LENGTH],
+        expires_at=timezone.now() + lifetime if lifetime else None,
+        **{field: owner},
+    )
 
 
-def revoke_all(owner: Caller) -> list[str]:
-    """End every key of an owner. Gives their hints, for the record."""
-    live = _live(owner.keys.all())
-    hints = list(live.values_list("hint", flat=True))
-    live.update(expires_at=timezone.now())
-    return hints
+def facts(key: Key) -> dict[str, Any]:
+    """What the record says of a new key."""
+    return {"key": key.hint, **({"expires": timestamp(key.expires_at)} if key.expires_at else {})}
+
+
+def end(keys: QuerySet[Key], after: timedelta | None = None) -> dict[str, Any]:
+    """End keys now or `after` a time, but none later than it was to. Gives facts for the record."""
+    at = timezone.now() + (after or timedelta())
+    ending = working_at(at, keys)
+    hints = list(ending.values_list("hint", flat=True))
+    ending.update(expires_at=at)
+    return {"revoked": hints, **({"revoked_from": timestamp(at)} if after else {})}
+
+
+def end_one(owner: Caller, hint: str, after: timedelta | None) -> dict[str, Any]:
+    hint = hint.strip().lower()[:_HINT_LENGTH]
+    if not (hint.isprintable() and (found := owner.keys.filter(hint=hint))):
+        raise NotFound(f"{owner} has no key that starts with these {_HINT_LENGTH} characters.")
+    ending = end(found, after)
+    if not ending["revoked"]:
+        raise Conflict(f"{hint}… has ended, or ends sooner than that. Its life cannot be extended.")
+    return ending
+
+
+def fate(after: timedelta | None) -> str:
+    return f"stops working within {spell(after)}" if after else "no longer works"
+
+
+def working_at(moment: datetime, keys: QuerySet[Key]) -> QuerySet[Key]:
+    return keys.filter(Q(expires_at=None) | Q(expires_at__gt=moment))
 
 
 def owner_of(secret: str) -> Caller | None:
-    found = Key.objects.filter(hash=_hash(secret)).select_related("agent", "person")
-    for key in found:
-        if key.expires_at is None or key.expires_at > timezone.now():
+    for key in Key.objects.filter(hash=_hash(secret)).select_related("agent", "person"):
+        if key.is_live:
+            now = timezone.now()
+            if key.last_used_at is None or now - key.last_used_at >= USE_PRECISION:
+                _uses[key.hash] = now
             return key.agent or key.person
     return None
 
 
-def _live(keys: QuerySet[Key]) -> QuerySet[Key]:
-    return keys.filter(Q(expires_at=None) | Q(expires_at__gt=timezone.now()))
+def save_uses() -> None:
+    while _uses:
+        digest, at = _uses.popitem()
+        earlier = Q(last_used_at=None) | Q(last_used_at__lt=at)
+        Key.objects.filter(earlier, hash=digest).update(last_used_at=at)
 
 
 def _hash(secret: str) -> str:

@@ -4,8 +4,12 @@ from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Lower
+from django.utils import timezone
 
 from toolhub.audit.actors import Actor
+
+DASHBOARD = "dashboard"
+"""The agent in whose name admins try calls. It has no key."""
 
 
 class Agent(models.Model):
@@ -29,6 +33,10 @@ class Agent(models.Model):
     @property
     def actor(self) -> Actor:
         return Actor("agent", self.name)
+
+    @property
+    def is_dashboard(self) -> bool:
+        return self.name == DASHBOARD
 
     def may_call(self, tool: str) -> bool:
         return any(fnmatchcase(tool, pattern) for pattern in self.allow)
@@ -100,6 +108,7 @@ class Key(models.Model):
     person = models.ForeignKey(Person, models.PROTECT, null=True, related_name="keys")
     created_at = models.DateTimeField(auto_now_add=True)
     expires_at = models.DateTimeField(null=True)
+    last_used_at = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [
@@ -111,6 +120,10 @@ class Key(models.Model):
 
     def __str__(self) -> str:
         return f"{self.hint}…"
+
+    @property
+    def is_live(self) -> bool:
+        return self.expires_at is None or self.expires_at > timezone.now()
 
 
 Caller = Agent | Person

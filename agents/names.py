@@ -1,9 +1,11 @@
-"""Names as people type them."""
+"""Names and durations as people type them."""
 
 import re
 from collections.abc import Iterable
+from datetime import timedelta
 
 from toolhub.calls.refusals import Refusal
+from toolhub.policy.durations import parse_duration
 
 
 def checked_name(kind: str, name: str, longest: int = 64) -> str:
@@ -21,3 +23,11 @@ def listed(values: Iterable[str]) -> list[str]:
     """Each value once, whether they were given one by one or with commas between."""
     parts = (part.strip() for value in values for part in value.split(","))
     return list(dict.fromkeys(part for part in parts if part))
+
+
+def duration(text: str | None) -> timedelta | None:
+    """None for an empty text."""
+    try:
+        return parse_duration(text) if text and text.strip() else None
+    except ValueError as error:
+        raise Refusal(f"{error}.") from None

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterable
+from datetime import timedelta
 
 from axes.utils import reset as reset_lockout
 from django.contrib.auth.password_validation import validate_password
@@ -17,7 +18,7 @@ from agents.models import Person, Role
 from agents.names import checked_name, listed
 from toolhub.audit.actors import Actor
 from toolhub.audit.events import CONFIGURATION, log
-from toolhub.calls import sweep
+from toolhub.calls import policies, sweep
 from toolhub.calls.governing import reconsider
 from toolhub.calls.models import Call
 from toolhub.calls.quorum import lapse_votes
@@ -25,13 +26,15 @@ from toolhub.calls.refusals import Conflict, NotFound, Refusal
 from toolhub.calls.status import WAITING
 from toolhub.calls.transitions import record
 
+_LONGEST_ADDRESS = 254
+
 
 def new_password() -> str:
     return "-".join(secrets.token_hex(3) for _ in range(4))
 
 
 def find_person(name: str) -> Person:
-    if person := Person.objects.filter(name__iexact=name.strip()).first():
+    if person := name.isprintable() and Person.objects.filter(name__iexact=name.strip()).first():
         return person
     raise NotFound(f"There is nobody named {name!r}. `toolhub user list` shows who there is.")
 
@@ -54,6 +57,7 @@ def add_person(
     _describe(person, roles, groups, email)
     _set_password(person, password)
     with transaction.atomic():
+        policies.take_turns()
         if Person.objects.filter(name__iexact=person.name).exists():
             raise Conflict(f"There is already someone named {person.name}.")
         person.save()
@@ -64,13 +68,24 @@ def add_person(
 def change_person(
     person: Person, *, roles: Iterable[str], groups: Iterable[str], email: str, actor: Actor
 ) -> None:
+    old_email = person.email
     _describe(person, roles, groups, email)
+    # The record cannot be erased, so it does not hold the address itself.
+    mail = {"email_changed": True} if person.email != old_email else {}
     with transaction.atomic():
+        if Role.ADMIN not in person.roles:
+            _keep_an_admin(person, actor)
         person.save(update_fields=["roles", "groups", "email"])
-        _log("person_changed", person, actor, roles=person.roles, groups=person.groups)
-    sweep.for_each(
-        _voted_on(person), lambda call: reconsider(call, "reviewer_changed", actor=actor)
-    )
+        _log("person_changed", person, actor, roles=person.roles, groups=person.groups, **mail)
+    recount(_voted_on(person), "reviewer_changed", actor=actor)
+
+
+def recount(calls: QuerySet[Call], kind: str, *, actor: Actor) -> None:
+    """Count the approvals of these waiting calls again, now that who may give them has changed."""
+    ids = list(calls.values_list("id", flat=True))
+    for start in range(0, len(ids), sweep.BATCH):
+        batch = calls.filter(id__in=ids[start : start + sweep.BATCH])
+        sweep.for_each(batch, lambda call: reconsider(call, kind, actor=actor))
 
 
 def reset_password(person: Person, password: str, *, actor: Actor) -> None:
@@ -79,16 +94,23 @@ def reset_password(person: Person, password: str, *, actor: Actor) -> None:
     with transaction.atomic():
         person.save(update_fields=["password"])
         reset_lockout(username=counted_as(person.name))
-        _log("password_reset", person, actor)
+        _log("password_changed" if actor == person.actor else "password_reset", person, actor)
 
 
 @transaction.atomic
-def issue_token(person: Person, *, actor: Actor) -> str:
+def issue_token(person: Person, *, lifetime: timedelta | None = None, actor: Actor) -> str:
     if not person.is_active:
         raise Conflict(f"{person.name} is disabled.")
-    secret, key = keys.issue(person)
-    _log("token_issued", person, actor, key=key.hint)
+    secret, key = keys.issue(person, lifetime)
+    _log("token_issued", person, actor, **keys.facts(key))
     return secret
+
+
+@transaction.atomic
+def expire_token(
+    person: Person, hint: str, *, after: timedelta | None = None, actor: Actor
+) -> None:
+    _log("token_revoked", person, actor, **keys.end_one(person, hint, after))
 
 
 def disable_person(person: Person, *, actor: Actor) -> None:
@@ -96,10 +118,11 @@ def disable_person(person: Person, *, actor: Actor) -> None:
     person.is_active = False
     person.set_unusable_password()  # Sessions are tied to the password's hash.
     with transaction.atomic():
+        _keep_an_admin(person, actor)
         person.save(update_fields=["is_active", "password"])
         grants = list(person.grants.filter(revoked_at=None).values_list("id", flat=True))
         person.grants.filter(id__in=grants).update(revoked_at=timezone.now())
-        _log("person_disabled", person, actor, revoked=keys.revoke_all(person), grants=grants)
+        _log("person_disabled", person, actor, grants=grants, **keys.end(person.keys.all()))
 
     def withdraw(call: Call) -> None:
         record(call, "vote_lapsed", actor=actor, data={"lapsed": lapse_votes(call, of=person)})
@@ -109,12 +132,23 @@ def disable_person(person: Person, *, actor: Actor) -> None:
         pass
 
 
+def _keep_an_admin(leaving: Person, actor: Actor) -> None:
+    """The command line may remove the last admin, as it can also add the next."""
+    if actor.kind != "person":
+        return
+    policies.take_turns()  # Else two admins could remove each other at once.
+    if [one for one in Person.objects.filter(is_active=True) if one.is_admin] == [leaving]:
+        raise Conflict(f"{leaving.name} is the last admin. Make someone else an admin first.")
+
+
 def _voted_on(person: Person) -> QuerySet[Call]:
     standing = person.decisions.filter(lapsed=False, call=OuterRef("id"))
     return Call.objects.filter(Exists(standing), status__in=WAITING)
 
 
 def enable_person(person: Person, password: str, *, actor: Actor) -> None:
+    if person.is_active:
+        raise Conflict(f"{person.name} is not disabled.")
     person.is_active = True
     _set_password(person, password)
     with transaction.atomic():
@@ -129,6 +163,8 @@ def _describe(person: Person, roles: Iterable[str], groups: Iterable[str], email
         raise Refusal(f"A role is reviewer, auditor or admin; {given}.")
     person.groups = sorted(checked_name("a group", one) for one in listed(map(str.lower, groups)))
     person.email = email.strip()
+    if len(person.email) > _LONGEST_ADDRESS:
+        raise Refusal(f"A mail address has at most {_LONGEST_ADDRESS} characters.")
     try:
         if person.email:
             validate_email(person.email)

@@ -19,7 +19,7 @@ class BearerKey(BaseAuthentication):
             raise AuthenticationFailed("Send a key in the header `Authorization: Bearer KEY`.")
         owner = keys.owner_of(secret.strip())
         if owner is None:
-            raise AuthenticationFailed("This key is not valid: it is mistyped, or was revoked.")
+            raise AuthenticationFailed("This key is not valid: it is mistyped, expired or revoked.")
         if not owner.is_active:
             raise AuthenticationFailed(f"This key belongs to {owner.name}, who is disabled.")
         return owner, None

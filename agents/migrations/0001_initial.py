@@ -78,6 +78,7 @@ class Migration(migrations.Migration):
                 ("hint", models.CharField(max_length=12)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 ("expires_at", models.DateTimeField(null=True)),
+                ("last_used_at", models.DateTimeField(null=True)),
                 (
                     "agent",
                     models.ForeignKey(

@@ -3,7 +3,10 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from agents import agent_actions as actions
+from agents import keys
+from agents.management import key_options
 from agents.models import Agent
+from agents.names import duration
 from agents.person_actions import find_person
 from toolhub import command
 from toolhub.audit.actors import operator
@@ -18,7 +21,10 @@ class Command(command.Command):
             parser,
             add="Add an agent and print its key.",
             list="List the agents.",
-            rotate="End an agent's key and print a new one.",
+            rotate="Print a new key, and end the agent's others.",
+            keys="List an agent's keys, and when each was last used.",
+            expire="End one key, now or after a time.",
+            hold="Set how long /mcp waits for a call before it answers that it is under way.",
             allow="Replace the patterns of the tools that an agent may call.",
             owner="Set or clear the person who owns an agent, and so cannot approve its calls.",
             disable="Refuse an agent's key, and deny its calls that have not started.",
@@ -33,10 +39,18 @@ class Command(command.Command):
         parsers["allow"].add_argument("allow", nargs="+", metavar="PATTERN", help=pattern)
         parsers["add"].add_argument("--owner", metavar="PERSON", help="cannot approve its calls")
         parsers["owner"].add_argument("owner", nargs="?", metavar="PERSON")
+        parsers["hold"].add_argument("seconds", type=int)
+        parsers["rotate"].add_argument(
+            "--overlap", metavar="DURATION", help="how long the old keys still work, such as 1h"
+        )
+        key_options.add_lifetime(parsers["add"], parsers["rotate"])
+        key_options.add_expiry(parsers["expire"])
 
-    def run_add(self, name: str, allow: list[str], owner: str | None, **_: Any) -> None:
-        person = find_person(owner) if owner else None
-        agent, key = actions.add_agent(name, allow, owner=person, actor=operator())
+    def run_add(self, name: str, allow: list[str], owner: str | None, **options: Any) -> None:
+        person, lifetime = find_person(owner) if owner else None, duration(options["expires_in"])
+        agent, key = actions.add_agent(
+            name, allow, owner=person, lifetime=lifetime, actor=operator()
+        )
         self._warn_if_idle(agent)
         self.say(f"Added the agent {agent.name}. Its key is shown only this once.")
         self.stdout.write(key)
@@ -54,10 +68,25 @@ class Command(command.Command):
         empty = "There are no agents. Add one: toolhub agent add NAME --allow '*'"
         self.table(("NAME", "STATE", "OWNER", "ALLOWED TOOLS"), rows, empty)
 
-    def run_rotate(self, name: str, **_: Any) -> None:
-        key = actions.rotate_key(actions.find_agent(name), actor=operator())
-        self.say("The old key no longer works. The new one is shown only this once.")
+    def run_rotate(self, name: str, overlap: str | None, expires_in: str | None, **_: Any) -> None:
+        agent, both = actions.find_agent(name), duration(overlap)
+        key = actions.rotate_key(
+            agent, overlap=both, lifetime=duration(expires_in), actor=operator()
+        )
+        self.say(f"The old key {keys.fate(both)}. The new one is shown only this once.")
         self.stdout.write(key)
+
+    def run_keys(self, name: str, **_: Any) -> None:
+        key_options.show(self, actions.find_agent(name))
+
+    def run_expire(self, name: str, key: str, after: str | None, **_: Any) -> None:
+        left = duration(after)
+        actions.expire_key(actions.find_agent(name), key, after=left, actor=operator())
+        self.say(f"The key {keys.fate(left)}.")
+
+    def run_hold(self, name: str, seconds: int, **_: Any) -> None:
+        actions.set_hold(actions.find_agent(name), seconds, actor=operator())
+        self.say(f"/mcp holds a reply to {name} for up to {seconds} s.")
 
     def run_allow(self, name: str, allow: list[str], **_: Any) -> None:
         agent = actions.find_agent(name)

@@ -5,8 +5,11 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from agents import keys
 from agents import person_actions as actions
+from agents.management import key_options
 from agents.models import Person
+from agents.names import duration
 from toolhub import command
 from toolhub.audit.actors import operator
 from toolhub.calls.refusals import Refusal
@@ -22,6 +25,8 @@ class Command(command.Command):
             list="List the people.",
             change="Replace a person's roles, groups or mail address.",
             token="Print a new API token for a person.",
+            tokens="List a person's tokens, and when each was last used.",
+            expire="End one token, now or after a time.",
             reset_password="Print a new password, and end sign-ins and any lock-out.",
             disable="End a person's sign-ins, tokens and open votes.",
             enable="Undo disable, and print a new password.",
@@ -33,6 +38,8 @@ class Command(command.Command):
             add("--role", action="append", required=name == "add", help="reviewer, auditor, admin")
             add("--group", action="append", help="a group of reviewers, such as finance")
             add("--email")
+        key_options.add_lifetime(parsers["token"])
+        key_options.add_expiry(parsers["expire"])
         for name in ("add", "reset_password", "enable"):
             parsers[name].add_argument(
                 "--password-stdin",
@@ -77,10 +84,19 @@ class Command(command.Command):
         )
         self.say(f"Changed {person.name}.")
 
-    def run_token(self, name: str, **_: Any) -> None:
-        token = actions.issue_token(actions.find_person(name), actor=operator())
+    def run_token(self, name: str, expires_in: str | None, **_: Any) -> None:
+        person = actions.find_person(name)
+        token = actions.issue_token(person, lifetime=duration(expires_in), actor=operator())
         self.say("The token is shown only this once.")
         self.stdout.write(token)
+
+    def run_tokens(self, name: str, **_: Any) -> None:
+        key_options.show(self, actions.find_person(name))
+
+    def run_expire(self, name: str, key: str, after: str | None, **_: Any) -> None:
+        left = duration(after)
+        actions.expire_token(actions.find_person(name), key, after=left, actor=operator())
+        self.say(f"The token {keys.fate(left)}.")
 
     def run_reset_password(self, name: str, password_stdin: bool, **_: Any) -> None:
         with self._password(password_stdin) as password:
