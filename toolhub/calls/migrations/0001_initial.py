@@ -515,8 +515,11 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="call",
             index=models.Index(
-                condition=models.Q(("summed_as", models.F("status")), _negated=True),
-                fields=["id"],
+                condition=models.Q(
+                    ("finished_at__isnull", False),
+                    models.Q(("summed_as", models.F("status")), _negated=True),
+                ),
+                fields=["finished_at"],
                 name="call_unsummed",
             ),
         ),

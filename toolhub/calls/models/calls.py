@@ -113,7 +113,9 @@ class Call(models.Model):
             models.Index(fields=["rules", "id"], name="call_by_rules"),
             models.Index(fields=["fingerprint"], name="call_by_fingerprint"),
             models.Index(
-                fields=["id"], condition=~Q(summed_as=models.F("status")), name="call_unsummed"
+                fields=["finished_at"],
+                condition=Q(finished_at__isnull=False) & ~Q(summed_as=models.F("status")),
+                name="call_unsummed",
             ),
             models.Index(fields=["id"], condition=Q(contradicted=True), name="call_contradicted"),
         ]

@@ -1,0 +1,130 @@
+"""Writing made-up history in bulk: other processes make the rows while this one stores them."""
+
+import logging
+import multiprocessing
+import secrets
+from bisect import bisect
+from collections import deque
+from concurrent.futures import ProcessPoolExecutor
+from datetime import timedelta
+from operator import itemgetter
+from unittest import mock
+
+from django.db import connection, transaction
+from django.utils import timezone
+from tqdm import tqdm
+
+from agents import agent_actions, person_actions
+from benchmarks import history_tools
+from benchmarks.history_copies import CONTEXT, Copier, make_model, order_id
+from toolhub.audit import sealing
+from toolhub.audit.actors import operator
+from toolhub.audit.models import Event
+from toolhub.calls import applying, catalogue, submission
+from toolhub.calls.models import Call
+from toolhub.tools.loading import Toolbox
+from toolhub.tools.tool import Tool
+
+AGENTS, REVIEWERS = 12, 6
+AUDITOR = "demo-auditor"
+PENDING = 200
+AT_ONCE = 2000
+
+_copier = None
+
+
+def generate(count, days):
+    """`count` calls over the last `days`, of which the newest few are pending."""
+    pending = min(PENDING, count // 50)
+    start = timezone.now() - timedelta(days=days, hours=1)
+    with mock.patch.object(timezone, "now", lambda: start):
+        agents, reviewers = install()
+    logging.disable()  # The model calls include failures.
+    models = list(map(make_model, history_tools.STORIES))
+    logging.disable(logging.NOTSET)
+    step = timedelta(days=days) / (count - pending)
+    _store(Copier(models, agents, reviewers, start, step), count - pending)
+    for number in range(count - pending, count):
+        submit(agents[number % AGENTS], number)
+    sealing.seal()
+
+
+def hold_tools():
+    catalogue.hold(Toolbox(one for one in vars(history_tools).values() if isinstance(one, Tool)))
+
+
+def install():
+    """Gives the agents and the reviewers. Nobody knows a password: reset one to sign in."""
+
+    def add_person(name, *roles):
+        return person_actions.add_person(name, secrets.token_hex(), roles=roles, actor=by)
+
+    by = operator()
+    hold_tools()
+    catalogue.register()
+    applying.apply_policy(history_tools.POLICY, groups=[], actor=by)
+    add_person(AUDITOR, "auditor")
+    return (
+        [agent_actions.add_agent(f"demo-agent-{n}", ["*"], actor=by)[0] for n in range(AGENTS)],
+        [add_person(f"demo-reviewer-{n}", "reviewer") for n in range(REVIEWERS)],
+    )
+
+
+def submit(agent, number):
+    arguments = {"order_id": order_id(number), "amount": 120}
+    context = CONTEXT | {"conversation_id": f"chat-{order_id(number)}"}
+    request = submission.Request("refund_order", arguments, "Demo data.", context)
+    return submission.submit(agent, request)[0]
+
+
+def _store(copier, count):
+    """Events are stored in the order of their times, as they would have been."""
+    if connection.vendor == "sqlite" and not connection.in_atomic_block:
+        connection.cursor().execute("PRAGMA cache_size=-500000")
+    event_time = itemgetter(copier.columns(Event).index("at"))
+    call_time = itemgetter(copier.columns(Call).index("created_at"))
+    later = []
+    with tqdm(total=count, unit=" calls", disable=None) as bar:
+        for rows in _made(copier, count):
+            waiting = sorted(later + rows[Event], key=event_time)
+            due = bisect(waiting, call_time(rows[Call][-1]), key=event_time)
+            rows[Event], later = waiting[:due], waiting[due:]
+            with transaction.atomic():
+                for table, some in rows.items():
+                    _insert(table, copier.columns(table), some)
+            sealing.seal()
+            bar.update(len(rows[Call]))
+    with transaction.atomic():
+        _insert(Event, copier.columns(Event), later)
+
+
+def _made(copier, count):
+    global _copier
+    _copier = copier  # The forks inherit it.
+    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
+        ahead = deque()
+        for first in range(0, count, AT_ONCE):
+            ahead.append(pool.submit(_rows, range(first, min(first + AT_ONCE, count))))
+            if len(ahead) > 2:
+                yield ahead.popleft().result()
+        yield from (one.result() for one in ahead)
+
+
+def _rows(numbers):
+    return _copier.rows(numbers)
+
+
+def _insert(table, columns, rows):
+    target = f"{table._meta.db_table} ({', '.join(map(connection.ops.quote_name, columns))})"
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            with cursor.copy(f"COPY {target} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+            return
+        # Many rows a statement, as the text index writes itself out after each statement.
+        for first in range(0, len(rows), 500):
+            some = rows[first : first + 500]
+            values = ",".join([f"({','.join('?' * len(columns))})"] * len(some))
+            flat = [value for row in some for value in row]
+            connection.connection.execute(f"INSERT INTO {target} VALUES {values}", flat)
