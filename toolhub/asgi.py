@@ -7,10 +7,11 @@ from django.conf import settings
 from django.core.handlers.wsgi import WSGIHandler
 
 from toolhub.server.edge import Edge
+from toolhub.server.mcp import McpEndpoint
 from toolhub.server.waiters import Waiters
 
 
 def build(waiters: Waiters) -> Edge:
     handler: Any = WSGIHandler()
     django: Any = WSGIMiddleware(handler, workers=settings.THREADS)
-    return Edge(django, waiters)
+    return Edge(django, McpEndpoint(django.executor, waiters), waiters)

@@ -58,6 +58,7 @@ INSTALLED_APPS = [
     "toolhub.server",
     "approvals",
     "agents",
+    "agents.mcp",
     "agents.runs",
     "toolhub.sources",
     "toolhub.calls",

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from django.conf import settings
 
@@ -45,17 +45,34 @@ class Reply:
         self.headers = [header for header in self.headers if header[0] != name]
         return value.decode()
 
+    async def collect(self, message: Message) -> None:
+        """Stands in for `send`."""
+        if message["type"] == "http.response.start":
+            self.status, self.headers = message["status"], list(message["headers"])
+        else:
+            self.body += message.get("body", b"")
+
+
+class Mcp(Protocol):
+    async def __call__(self, scope: Message, body: bytes, receive: Receive, send: Send) -> None: ...
+
+    def refusal(self, status: int, detail: str) -> Reply: ...
+
 
 class Edge:
-    def __init__(self, django: App, waiters: Waiters) -> None:
+    def __init__(self, django: App, mcp: Mcp, waiters: Waiters) -> None:
         self._django = django
+        self._mcp = mcp
         self._waiters = waiters
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         with contextlib.suppress(_Disconnected):
-            body = await _read_body(scope, receive)
+            is_mcp = scope["path"] in ("/mcp", "/mcp/")
+            body = await _read_body(scope, receive, self._mcp.refusal if is_mcp else _problem)
             if isinstance(body, Reply):
-                await _send(body, send)
+                await send_reply(body, send)
+            elif is_mcp:
+                await self._mcp(scope, body, receive, send)
             elif scope["path"].startswith("/api/v1/"):
                 await self._answer(scope, body, receive, send)
             else:
@@ -77,7 +94,7 @@ class Edge:
                 reply.body = last.body
             elif last.status == 401:
                 reply = last
-        await _send(reply, send)
+        await send_reply(reply, send)
 
     async def _follow(
         self, scope: Message, reply: Reply, since: int, receive: Receive, send: Send
@@ -101,21 +118,14 @@ class Edge:
 
     async def _ask(self, scope: Message, body: bytes) -> Reply:
         reply = Reply()
-
-        async def collect(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                reply.status, reply.headers = message["status"], list(message["headers"])
-            else:
-                reply.body += message.get("body", b"")
-
-        await self._call_django(scope, body, collect)
+        await self._call_django(scope, body, reply.collect)
         return reply
 
     async def _call_django(self, scope: Message, body: bytes, send: Send) -> None:
         async def replay() -> Message:
             return {"type": "http.request", "body": body}
 
-        await self._django({**scope, "headers": _sized(scope["headers"], len(body))}, replay, send)
+        await self._django({**scope, "headers": sized(scope["headers"], len(body))}, replay, send)
 
 
 def _as_get(scope: Message, path: str) -> Message:
@@ -127,12 +137,14 @@ def _resuming(scope: Message, last_event: str) -> Message:
     return {**scope, "headers": [*others, (b"last-event-id", last_event.encode())]}
 
 
-def _sized(headers: Headers, size: int) -> Headers:
+def sized(headers: Headers, size: int) -> Headers:
     others = [header for header in headers if header[0] not in _ABOUT_THE_BODY]
     return [*others, (b"content-length", b"%d" % size)]
 
 
-async def _read_body(scope: Message, receive: Receive) -> bytes | Reply:
+async def _read_body(
+    scope: Message, receive: Receive, refuse: Callable[[int, str], Reply]
+) -> bytes | Reply:
     """The whole body, or the refusal of one that is too large or too slow."""
     limit = settings.MAX_REQUEST_BYTES
     declared = int(dict(scope["headers"]).get(b"content-length", 0))
@@ -147,18 +159,19 @@ async def _read_body(scope: Message, receive: Receive) -> bytes | Reply:
                 if not message.get("more_body") and len(body) <= limit:
                     return bytes(body)
     except TimeoutError:
-        return _problem(408, "too-slow", f"The body did not arrive within {BODY_SECONDS} seconds.")
+        return refuse(408, f"The body did not arrive within {BODY_SECONDS} seconds.")
     detail = f"The request exceeds the size limit of {limit:,} bytes (TOOLHUB_MAX_REQUEST_BYTES)."
-    return _problem(413, "too-large", detail)
+    return refuse(413, detail)
 
 
-def _problem(status: int, code: str, detail: str) -> Reply:
+def _problem(status: int, detail: str) -> Reply:
+    code = {408: "too-slow", 413: "too-large"}[status]
     headers = [(b"content-type", CONTENT_TYPE.encode())]
     return Reply(status, headers, bytearray(problem_body(status, code, detail)))
 
 
-async def _send(reply: Reply, send: Send) -> None:
-    headers = _sized(reply.headers, len(reply.body))
+async def send_reply(reply: Reply, send: Send) -> None:
+    headers = sized(reply.headers, len(reply.body))
     await send({"type": "http.response.start", "status": reply.status, "headers": headers})
     await send({"type": "http.response.body", "body": bytes(reply.body)})
 

@@ -1,0 +1,1 @@
+"""Toolhub as an MCP server. `toolhub.server.mcp` carries its requests, and does the waiting."""

@@ -1,0 +1,78 @@
+"""Telling a resend from a new call. MCP clients retry under new request ids, and send no key."""
+
+from datetime import datetime
+
+from django.utils import timezone
+
+from agents.mcp.models import Ticket
+from agents.models import Agent
+from toolhub.calls import duplicates, submission
+from toolhub.calls.crypto import keyed_hash
+from toolhub.calls.models import Call, RequestKey
+from toolhub.calls.status import Status
+
+
+def submit(
+    agent: Agent, request: submission.Request, *, arrived: datetime, key: str | None = None
+) -> tuple[Call, bool]:
+    """Accept a call. Gives it, and whether it is new rather than one that this request joins."""
+    submission.check_readable(request.arguments)
+    # With the context, so that what was done on one person's behalf never answers another.
+    sent = [agent.pk, request.tool, duplicates.as_sent(request.arguments), request.context]
+    fingerprint = keyed_hash("resend", sent)
+    tickets = Ticket.objects.filter(fingerprint=fingerprint)
+    spent: Ticket | None = None
+
+    def earlier() -> tuple[Call, bool] | None:
+        nonlocal spent
+        if target := duplicates.earlier_request(agent, key, fingerprint):
+            return Call.objects.select_related("agent").get(pk=target), False
+        ticket = tickets.select_related("call__agent").first()
+        if ticket is None or not _is_open(ticket, arrived):
+            spent = ticket
+            return None
+        if key:
+            made = {"fingerprint": fingerprint, "target": ticket.call_id}
+            RequestKey.objects.get_or_create(agent=agent, key=key, defaults=made)
+        return ticket.call, False
+
+    def store_once() -> tuple[Call, bool]:
+        call, is_new = submission.store(draft)
+        # Only the ticket that was seen spent: a twin's new one must make the insert fail.
+        if spent:
+            tickets.filter(call=spent.call_id).delete()
+        Ticket.objects.create(fingerprint=fingerprint, call=call)
+        duplicates.remember_request(agent, key, fingerprint, call.id)
+        return call, is_new
+
+    if found := earlier():
+        return found
+    draft = submission.prepare(agent, request)
+    return submission.despite_races(store_once, earlier)
+
+
+def _is_open(ticket: Ticket, arrived: datetime) -> bool:
+    call = ticket.call
+    if not call.finished or call.status == Status.UNKNOWN:
+        return True
+    if ticket.collected_at:
+        return arrived < ticket.collected_at  # It was sent before the outcome could be known.
+    return bool(call.finished_at and arrived < call.finished_at + duplicates.TOOL_KEY_LIFETIME)
+
+
+def collect(call: Call) -> datetime:
+    """Note that a finished call's outcome is being handed over: a like request is now new."""
+    now = timezone.now()
+    # The outcome of an unknown call is still to come, and must not count as collected.
+    if call.status != Status.UNKNOWN:
+        Ticket.objects.filter(call=call, collected_at=None).update(collected_at=now)
+    return now
+
+
+def put_back(call: Call, collected_at: datetime) -> None:
+    """Undo `collect`, because the client left before the reply was written."""
+    Ticket.objects.filter(call=call, collected_at=collected_at).update(collected_at=None)
+
+
+def forget(call: Call) -> None:
+    Ticket.objects.filter(call=call).delete()
