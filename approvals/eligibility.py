@@ -45,6 +45,15 @@ def bar_to_approving(call: Call, person: Person) -> Refusal | None:
     return None
 
 
+def bar_to_settling(call: Call, person: Person) -> Refusal | None:
+    """An unknown outcome is for admins, and for the reviewers who could have rejected the call."""
+    if person.is_admin:
+        return None
+    if not person.may_decide:
+        return Forbidden("Only a reviewer or an admin can record what became of this call.")
+    return bar_to_rejecting(call, person) if call.required else None
+
+
 def queue_of(person: Person) -> QuerySet[Call]:
     """The pending calls that this person's approval would move on. All, if they decide none."""
     pending = Call.objects.filter(status=Status.PENDING).select_related("agent")

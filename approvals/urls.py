@@ -5,6 +5,7 @@ from approvals.dashboard import (
     brakes,
     bulk,
     edit,
+    erasure,
     grants,
     history,
     inbox,
@@ -13,6 +14,7 @@ from approvals.dashboard import (
     policy,
     previews,
     signing_in,
+    unknown,
 )
 
 urlpatterns = [
@@ -21,6 +23,9 @@ urlpatterns = [
     path("calls/<uuid:call_id>/edit", edit.page, name="edit"),
     path("calls/bulk", bulk.page, name="bulk"),
     path("calls/<uuid:call_id>/cancel", inbox.cancel, name="cancel"),
+    path("calls/<uuid:call_id>/settle", unknown.settle, name="settle"),
+    path("calls/<uuid:call_id>/erase", erasure.erase, name="erase"),
+    path("unknown", unknown.page, name="unknown"),
     path("calls/<uuid:call_id>/result", inbox.whole_result, name="result"),
     path(
         "calls/<uuid:call_id>/previews/<int:question>/<int:option>",

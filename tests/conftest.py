@@ -11,10 +11,11 @@ from approvals import deciding
 from tests.rig.stack import PASSWORD
 from toolhub import define_tool
 from toolhub.audit.actors import Actor
-from toolhub.calls import catalogue, runner, submission
+from toolhub.calls import attempts, catalogue, runner, submission
 from toolhub.calls.applying import apply_policy
 from toolhub.calls.attempts import WorkerIdentity
 from toolhub.calls.models import Call
+from toolhub.calls.transitions import locked
 from toolhub.tools.loading import Toolbox
 
 pytest_plugins = ["tests.rig.fixtures"]
@@ -77,6 +78,13 @@ class Hub:
 
     def run(self, call):
         runner.run(call.id, self.worker)
+        return self.get(call)
+
+    def lose(self, call):
+        """Start a queued call, and lose its process."""
+        attempts.claim(call.id, self.worker)
+        with locked(call.id) as running:
+            attempts.give_up(running, "its process died", actor=self.worker.actor)
         return self.get(call)
 
     def get(self, call):

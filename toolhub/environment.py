@@ -82,7 +82,7 @@ def database(home: Path) -> dict[str, Any]:
         options = {
             "transaction_mode": "IMMEDIATE",
             "timeout": 15,
-            "init_command": "PRAGMA synchronous=FULL; PRAGMA secure_delete=FAST",
+            "init_command": "PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
         }
         path = home / "toolhub.sqlite3"
         return {"ENGINE": "django.db.backends.sqlite3", "NAME": path, "OPTIONS": options, **common}

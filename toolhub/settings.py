@@ -21,6 +21,11 @@ THREADS = environment.count("TOOLHUB_THREADS", 12)
 LEASE_SECONDS = environment.number("TOOLHUB_LEASE_SECONDS", 30)
 EXPIRY_SECONDS = environment.number("TOOLHUB_EXPIRY_SECONDS", 24 * 3600)
 DRAIN_SECONDS = environment.number("TOOLHUB_DRAIN_SECONDS", 20)
+RETENTION_DAYS = (
+    environment.count("TOOLHUB_RETENTION_DAYS", 90)
+    if environment.text("TOOLHUB_RETENTION_DAYS")
+    else None
+)
 
 MAX_REQUEST_BYTES = environment.count("TOOLHUB_MAX_REQUEST_BYTES", 1024**2)
 MAX_RESULT_BYTES = environment.count("TOOLHUB_MAX_RESULT_BYTES", 5 * 1024**2)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from rest_framework.request import Request
 
 from toolhub.calls import models
-from toolhub.calls.messages import message_for, original_arguments
+from toolhub.calls.messages import has_result, message_for, original_arguments
 from toolhub.calls.models import Kind
 from toolhub.calls.status import Status
 from toolhub.tools.tool import Definition
@@ -87,7 +87,7 @@ class Call(Reply):
     digest: str = Field(description="Names these exact arguments. A decision must quote it.")
     original_arguments: dict[str, Any] | None = Field(description="Set after a reviewer's edit.")
     preview: Preview | None = Field(description="Null until a worker has taken it.")
-    verdict: Verdict
+    verdict: Verdict | None = Field(description="Null once erased.")
     requirements: list[Requirement]
     reason: str | None
     context: dict[str, Any]
@@ -130,7 +130,7 @@ def base_url(request: Request | HttpRequest) -> str:
 
 
 def call_reply(call: models.Call, base: str) -> Call:
-    is_left_out = call.status == Status.SUCCEEDED and call.payload(Kind.RESULT) is None
+    is_left_out = has_result(call) and call.payload(Kind.RESULT) is None
     return Call(
         id=call.id,
         tool=call.tool,
@@ -141,7 +141,7 @@ def call_reply(call: models.Call, base: str) -> Call:
         arguments=call.read(Kind.ARGUMENTS, {}),
         repairs=call.read(Kind.REPAIRS, []),
         digest=call.digest,
-        original_arguments=original_arguments(call) if call.edited else None,
+        original_arguments=original_arguments(call) if call.edited and not call.erased_at else None,
         preview=call.read(Kind.PREVIEW),
         verdict=call.read(Kind.VERDICT),
         requirements=[

@@ -64,6 +64,7 @@ def call(request: HttpRequest, person: Person, call_id: UUID) -> HttpResponse:
         "has_changed": has_changed,
         "gains_preview": gains_preview,
         "had_buttons": had_buttons,
+        "had_doubt": story.doubt and request.GET.get("doubt") == story.doubt.offer,
         "has_new_offer": request.GET.get("buttons") != story.offer,
         "has_buttons": had_buttons and story.may_decide and not has_changed,
     }

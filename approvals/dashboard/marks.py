@@ -16,6 +16,7 @@ from django.utils.safestring import SafeString, mark_safe
 MOST_ELEMENTS = 1000
 LONGEST_DRAWN_SPACE = 1000
 LARGEST_INDENTED_JSON = 20_000
+LONGEST_NOTE = 500
 
 # Printable to Unicode, but drawn as nothing: fillers, variation selectors and blanks.
 _BLANK = (
@@ -29,6 +30,12 @@ _PILE = r"[\u0300-\u036f\u0483-\u0489\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe
 def visible(text: str) -> SafeString:
     """Prose or a value, with its line breaks, odd spaces and invisible characters marked."""
     return _marked(text, _pattern(r"\n+| {2,}|^ | $"), _prose_mark)
+
+
+def note_text(note: Any) -> str:
+    """A tool's progress note, short enough for a list."""
+    text = note if isinstance(note, str) else json.dumps(note, ensure_ascii=False)
+    return shortened(text, LONGEST_NOTE)
 
 
 def shortened(text: str, length: int) -> str:

@@ -1,7 +1,6 @@
 """All that a call's page tells one person. Each part is read only if a template asks for it."""
 
 import hashlib
-import json
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -16,21 +15,22 @@ from approvals import eligibility, granting
 from approvals.dashboard.batch import BatchOf
 from approvals.dashboard.decision_form import GrantForm
 from approvals.dashboard.differences import Change
+from approvals.dashboard.doubt import Doubt
 from approvals.dashboard.effect import Effect, changes_since_submission, preview_changes
 from approvals.dashboard.fields import as_fields, as_json
 from approvals.dashboard.listing import Row, rows_of
-from approvals.dashboard.marks import shortened, visible_json
+from approvals.dashboard.marks import note_text, visible_json
 from approvals.dashboard.needs import Need, needs_of
 from approvals.dashboard.obstacles import Obstacles
 from approvals.dashboard.questions import Question, questions_of
 from approvals.dashboard.timeline import Entry, timeline_of
+from toolhub.calls import erasing
 from toolhub.calls.messages import message_for
 from toolhub.calls.models import Call, Kind
 from toolhub.calls.status import Status
 
 RECENT_CALLS = 5
 LATEST_NOTES = 10
-LONGEST_NOTE = 500
 LARGEST_RESULT_SHOWN = 50_000
 
 
@@ -92,6 +92,14 @@ class Story:
         return self.person.is_admin and not call.finished and not call.cancel_requested_at
 
     @property
+    def may_erase(self) -> bool:
+        return self.person.is_admin and not (self.call.erased_at or erasing.obstacle_to(self.call))
+
+    @cached_property
+    def doubt(self) -> Doubt | None:
+        return Doubt(self.call, self.person) if self.call.status == Status.UNKNOWN else None
+
+    @property
     def may_change(self) -> bool:
         return not self.call.finished or self.call.status == Status.UNKNOWN
 
@@ -100,7 +108,8 @@ class Story:
         """Changes whenever the live parts of the page would look different."""
         notes = self.call.progress.count() if self.call.attempt else 0
         short = [need.available for need in self.needs]
-        return _version([self.call.revision, notes, self.warnings, short, self.offer])
+        offers = self.offer, self.doubt and self.doubt.offer
+        return _version([self.call.revision, notes, self.warnings, short, offers])
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -164,7 +173,7 @@ class Story:
         if not self.call.attempt:
             return []
         latest = self.call.progress.filter(kind="progress").order_by("-number")[:LATEST_NOTES]
-        return [(note.at, _as_text(note.value)) for note in reversed(list(latest))]
+        return [(note.at, note_text(note.value)) for note in reversed(list(latest))]
 
     @cached_property
     def progress_count(self) -> int:
@@ -218,8 +227,3 @@ class Story:
 
 def _version(state: object) -> str:
     return hashlib.sha256(repr(state).encode()).hexdigest()[:16]
-
-
-def _as_text(note: Any) -> str:
-    text = note if isinstance(note, str) else json.dumps(note, ensure_ascii=False)
-    return shortened(text, LONGEST_NOTE)

@@ -5,6 +5,7 @@ from django.http import HttpRequest
 
 from agents.models import Person
 from approvals import staffing
+from toolhub.calls import unknowns
 from toolhub.calls.models import Installation
 
 register = template.Library()
@@ -17,4 +18,5 @@ def banners(request: HttpRequest) -> dict[str, Any]:
     return {
         "is_paused": Installation.objects.filter(is_paused=True).exists(),
         "stuck": staffing.count_stuck() if is_admin else 0,
+        "contradicted": unknowns.contradicted().count() if is_admin else 0,
     }

@@ -11,7 +11,16 @@ from django.conf import settings
 from django.utils import timezone
 
 from toolhub.audit.actors import Actor
-from toolhub.calls import barriers, catalogue, governing, policies, previews, quorum, resources
+from toolhub.calls import (
+    barriers,
+    catalogue,
+    governing,
+    policies,
+    previews,
+    quorum,
+    resources,
+    retries,
+)
 from toolhub.calls.messages import TOOL_DISABLED
 from toolhub.calls.models import Call, Kind, Registration
 from toolhub.calls.status import TRANSITIONS, WAITING, Status
@@ -21,6 +30,12 @@ from toolhub.tools.tool import Tool
 logger = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 3
+
+# By a person's word, the outcomes that say otherwise. `pending` means that the tool never started.
+_CONTRADICTING: dict[str, set[Status]] = {
+    Status.FAILED: {Status.SUCCEEDED},
+    Status.SUCCEEDED: {Status.FAILED, Status.PENDING},
+}
 
 
 @dataclass(frozen=True)
@@ -127,19 +142,35 @@ def finish(call_id: UUID, attempt: int, outcome: Outcome, *, actor: Actor) -> No
         if is_awaited and (call.status, outcome.status) == (Status.RUNNING, Status.PENDING):
             previews.send_back(call, outcome.payloads[Kind.PREVIEW], actor=actor)
         elif is_awaited and outcome.status in TRANSITIONS[call.status]:
-            transition(
-                call,
-                to=outcome.status,
-                actor=actor,
-                payloads=outcome.payloads,
-                data={"late": True} if call.status == Status.UNKNOWN else {},
-                result_truncated=outcome.truncated,
-            )
-        elif (call.status, call.attempt) != (outcome.status, attempt):
-            late = {str(kind): value for kind, value in outcome.payloads.items()}
-            late.pop(Kind.TRACEBACK, None)
-            data = {"outcome": outcome.status.value, "of_attempt": attempt}
-            record(call, "late_outcome", actor=actor, payloads={Kind.LATE: late}, data=data)
+            _end(call, outcome, actor)
+        elif call.settled or (call.status, call.attempt) != (outcome.status, attempt):
+            _note_late(call, attempt, outcome, actor)
+
+
+def _end(call: Call, outcome: Outcome, actor: Actor) -> None:
+    data: dict[str, Any] = {"late": True} if call.status == Status.UNKNOWN else {}
+    changes: dict[str, Any] = {"result_truncated": outcome.truncated}
+    if data and outcome.status == Status.SUCCEEDED:
+        retries.cancel_waiting_retries(call, actor=actor)
+        if retries.standing_retry(call):
+            data["contradicts"] = changes["contradicted"] = True
+            logger.error("Call %s succeeded after all, and was also run again.", call.id)
+    payloads = outcome.payloads
+    transition(call, to=outcome.status, actor=actor, payloads=payloads, data=data, **changes)
+
+
+def _note_late(call: Call, attempt: int, outcome: Outcome, actor: Actor) -> None:
+    """The status stands, since someone may have acted on it."""
+    late = {str(kind): value for kind, value in outcome.payloads.items() if kind != Kind.TRACEBACK}
+    data: dict[str, Any] = {"outcome": outcome.status.value, "of_attempt": attempt}
+    changes: dict[str, Any] = {}
+    if outcome.status == Status.SUCCEEDED:
+        retries.cancel_waiting_retries(call, actor=actor)
+    if call.settled and outcome.status in _CONTRADICTING[call.status]:
+        data["contradicts"] = changes["contradicted"] = True
+        logger.error("The late outcome of call %s contradicts how a person settled it.", call.id)
+    payloads = {} if call.erased_at else {Kind.LATE: late}
+    record(call, "late_outcome", actor=actor, payloads=payloads, data=data, **changes)
 
 
 def give_up(call: Call, cause: str, *, actor: Actor) -> None:

@@ -9,6 +9,7 @@ from django.utils import timezone
 from toolhub.calls.messages import INVALID_RESULT
 from toolhub.calls.models import Call, Kind, RequestKey
 from toolhub.calls.refusals import Conflict
+from toolhub.calls.retries import standing_retry
 from toolhub.calls.status import Status
 from toolhub.calls.transitions import locked
 from toolhub.tools import jsontext
@@ -73,7 +74,9 @@ def _still_holds_key(call: Call, tool: Tool) -> bool:
         return True
     if not tool.options.replay or call.created_at < timezone.now() - TOOL_KEY_LIFETIME:
         return False
-    if call.status == Status.FAILED:
+    if call.settled:
+        return call.status == Status.SUCCEEDED or call.contradicted or bool(standing_retry(call))
+    if call.status == Status.FAILED and not call.erased_at:
         return bool(call.read(Kind.ERROR, {}).get("type") == INVALID_RESULT)
     return call.has_started
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from toolhub.calls.models import Call, Decision, Kind
+from toolhub.calls.models import Call, Decision, Kind, Payload
+from toolhub.calls.retries import standing_retry
 from toolhub.calls.status import Status
 from toolhub.tools import jsontext
 from toolhub.tools.arguments import changed_fields
@@ -14,6 +15,7 @@ ARGUMENTS_CHANGED = "ArgumentsChanged"
 INVALID_RESULT = "InvalidResult"
 UNSTABLE = "UnstablePreview"
 NOT_SENT = "NotSent"
+NO_EFFECT = "NoEffect"
 
 TOOL_DISABLED = "An admin has disabled this tool."
 
@@ -27,12 +29,13 @@ _QUOTED_CHARACTERS = 1000
 _FIXED: dict[str, str] = {
     Status.PENDING: f"Waiting for a person to approve it; it has not run. {_WAIT}",
     Status.QUEUED: f"Allowed, and waiting for a worker. {_WAIT}",
-    Status.UNKNOWN: "The worker was lost while the tool was running, so it is unknown whether it "
-    "took effect. Do not retry until a person has checked.",
 }
 
 
 def message_for(call: Call) -> str:
+    if call.erased_at:
+        ran = "It started, and must not be retried blindly" if call.has_started else "It never ran"
+        return f"It ended as {call.status}, and its content has since been erased. {ran}."
     if not call.edited or not (changes := _edits(call)):
         return _status_of(call)
     if call.status == Status.SUCCEEDED:
@@ -76,13 +79,14 @@ def _status_of(call: Call) -> str:
             return "The tool is running and cannot be interrupted; its outcome will be recorded."
         case Status.RUNNING:
             return f"The tool is running. {_WAIT}"
+        case Status.UNKNOWN:
+            return _unknown(call)
+        case Status.SUCCEEDED | Status.FAILED if call.settled:
+            return _settled(call)
         case Status.SUCCEEDED:
             return _succeeded(call)
         case Status.FAILED:
             return _failed(call)
-        case Status.UNKNOWN if error := call.read(Kind.ERROR):
-            doubt = "It is unknown whether it took effect. Do not retry until a person has checked."
-            return f"{sentence(error['message'])} {doubt}"
         case Status.TIMED_OUT:
             limit = call.options.timeout
             return f"The tool was stopped at its time limit of {limit:g} s. {_in_doubt(call)}"
@@ -101,9 +105,13 @@ def _status_of(call: Call) -> str:
     return _FIXED[call.status]
 
 
+def has_result(call: Call) -> bool:
+    return call.status == Status.SUCCEEDED and not (call.settled or call.erased_at)
+
+
 def text_for_model(call: Call) -> str:
     """The result, as the content of a tool message; or what the model needs to know instead."""
-    if call.status != Status.SUCCEEDED:
+    if not has_result(call):
         return message_for(call)
     result = call.read(Kind.RESULT)
     text = result if isinstance(result, str) else jsontext.dumps(result)
@@ -126,6 +134,22 @@ def sentence(text: str) -> str:
     if len(text) > _QUOTED_CHARACTERS:
         return text[:_QUOTED_CHARACTERS] + "…"
     return text if text.endswith((".", "!", "?")) else text + "."
+
+
+def _unknown(call: Call) -> str:
+    error = call.read(Kind.ERROR, {"message": "The tool's worker was lost"})
+    doubt = f"{sentence(error['message'])} It is unknown whether it took effect."
+    if retry := standing_retry(call):
+        return f"{doubt} A person has submitted it again as call {retry.id}: go by that one."
+    return f"{doubt} Do not retry until a person has checked."
+
+
+def _settled(call: Call) -> str:
+    if call.status == Status.SUCCEEDED:
+        return "Its result was lost, but a person has checked that it took effect. Do not retry."
+    if Payload.objects.filter(call=call, kind=Kind.LATE).exists() or standing_retry(call):
+        return f"A person found no effect, but it may have taken effect since; {_CHECK_FIRST}."
+    return "A person has checked that it did not take effect. Submit it again if still needed."
 
 
 def _succeeded(call: Call) -> str:

@@ -13,6 +13,8 @@ logger = logging.getLogger(__name__)
 
 View = Callable[[HttpRequest], HttpResponse]
 
+_PROBES = ("/healthz", "/readyz", "/metrics")  # They come by the machine's address.
+
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -26,7 +28,7 @@ def guard(get_response: View) -> View:
     """
 
     def middleware(request: HttpRequest) -> HttpResponse:
-        if request.path not in ("/healthz", "/readyz"):  # Probes come by the machine's address.
+        if request.path not in _PROBES:
             request.get_host()
         if request.path.startswith("/api/"):
             request.path_info = request.path_info.removesuffix("/")

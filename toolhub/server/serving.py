@@ -8,9 +8,12 @@ from collections.abc import Callable, Iterator
 import uvicorn
 import uvloop
 from django.conf import settings
+from django.db import InterfaceError, OperationalError
 from django.urls import get_resolver
 
-from toolhub.calls import hints, sweep
+from toolhub.audit import sealing
+from toolhub.audit.signatures import BrokenRecord
+from toolhub.calls import hints, retention, sweep
 from toolhub.calls.hints import Hint
 from toolhub.calls.installation import namespace
 from toolhub.server.periodic import Periodic
@@ -20,6 +23,7 @@ from toolhub.server.waiters import Waiters
 
 SWEEP_SECONDS = 0.5
 REREAD_SECONDS = 2
+RETENTION_SECONDS = 5
 
 
 class _Uvicorn(uvicorn.Server):
@@ -52,6 +56,7 @@ class Server:
         jobs = [
             Periodic("sweep", SWEEP_SECONDS, sweep.sweep),
             Periodic("catalogue", SWEEP_SECONDS, sweep.follow_tools),
+            Periodic("retention", RETENTION_SECONDS, retention.Retention()),
             Periodic("rereading", REREAD_SECONDS, self._waiters.reread),
             *(Periodic(name, SWEEP_SECONDS, job) for name, job in sweep.other_jobs.items()),
         ]
@@ -62,6 +67,8 @@ class Server:
         finally:
             for job in jobs:
                 job.stop()
+            with contextlib.suppress(BrokenRecord, OperationalError, InterfaceError):
+                sealing.seal_batch()  # Or the last events would wait for the next start.
 
     def _carry_locally(self, hint: Hint) -> None:
         if hint.kind != "run":

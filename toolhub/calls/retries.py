@@ -1,0 +1,30 @@
+"""The link between a call of unknown outcome and the call that a person submitted in its place."""
+
+from django.db.models import F, Q
+from django.utils import timezone
+
+from toolhub.audit.actors import Actor
+from toolhub.calls.models import Call
+from toolhub.calls.status import UNFINISHED, WAITING, Status
+from toolhub.calls.transitions import locked, transition
+
+STANDS = Q(status__in=UNFINISHED) | Q(attempt__gt=F("returns"))
+"""A retry that has run, or still may."""
+
+
+def standing_retry(call: Call) -> Call | None:
+    return call.retries.filter(STANDS).first()
+
+
+def cancel_waiting_retries(call: Call, *, actor: Actor) -> None:
+    """A `locked` call turns out to have taken effect, so what was to repeat it must not start."""
+    for retry_id in call.retries.filter(status__in=WAITING).values_list("id", flat=True):
+        with locked(retry_id) as retry:
+            if retry.status in WAITING:
+                transition(
+                    retry,
+                    to=Status.CANCELLED,
+                    actor=actor,
+                    data={"cause": "the first call took effect"},
+                    cancel_requested_at=timezone.now(),
+                )
