@@ -6,9 +6,11 @@ class ApprovalsConfig(AppConfig):
 
     def ready(self) -> None:
         from approvals.dashboard import signing_in
+        from approvals.figures import summing
         from approvals.notifications import outbox, sending
         from toolhub.calls import sweep, transitions
 
         signing_in.keep_a_record()
         transitions.listeners.append(outbox.hear)
         sweep.other_jobs["outbox"] = sending.Sender()
+        sweep.other_jobs["summing"] = summing.sum_up

@@ -1,5 +1,6 @@
-"""Where notifications go, and the outbox that carries them there."""
+"""Notifications and their outbox, and what the figures of oversight are made from."""
 
+from django.conf import settings
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
@@ -88,3 +89,52 @@ class Delivery(models.Model):
 
 
 UNSENT_REMINDER = Q(topic=Topic.EXPIRING, state=State.WAITING, attempts=0)
+
+
+class Opening(models.Model):
+    """A reviewer's first sight of a pending call, and their decision if they made it there."""
+
+    call = models.ForeignKey(Call, models.CASCADE, related_name="+", db_index=False)
+    reviewer = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.PROTECT, related_name="+", db_index=False
+    )
+    opened_at = models.DateTimeField()
+    decided_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["call", "reviewer"], name="opening_once")]
+
+    def __str__(self) -> str:
+        return f"{self.call_id} by {self.reviewer_id}"
+
+
+class Dimension(models.TextChoices):
+    """What the name of a sum names."""
+
+    ALL = "all"
+    TOOL = "tool"
+    AGENT = "agent"
+    REVIEWER = "reviewer"
+    RULE = "rule"
+    UNRULED = "unruled"  # A tool, for the calls that it held itself.
+
+
+class Sum(models.Model):
+    """The counts of one subject's finished calls that were submitted in one block of time.
+
+    It holds nothing of their content, so erasing a call leaves it as it is.
+    """
+
+    dimension = models.CharField(max_length=8, choices=Dimension)
+    span = models.PositiveIntegerField()
+    start = models.BigIntegerField()
+    name = models.TextField(blank=True)
+    counts = JSONText(default=dict)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["dimension", "span", "start", "name"], name="sum_place")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.dimension} {self.name} {self.start}+{self.span}"

@@ -10,7 +10,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods
 
 from agents.models import Person
-from approvals import editing
+from approvals import editing, openings
 from approvals.dashboard import inbox
 from approvals.dashboard.access import call_or_404, signed_in
 from approvals.dashboard.decision_form import CommentForm, cleaned
@@ -86,9 +86,10 @@ def _proceed(request: HttpRequest, story: Story, form: EditForm) -> HttpResponse
     if request.POST.get("step") != "confirm":
         return _show_confirmation(request, story, form, rehearsed)
     comment, seen = cleaned(CommentForm(request.POST))["comment"], request.POST.get("approving", "")
-    edited = editing.edit(
-        call.id, arguments, digest=call.digest, by=person, comment=comment, approving=seen
-    )
+    with openings.deciding(call, person):
+        edited = editing.edit(
+            call.id, arguments, digest=call.digest, by=person, comment=comment, approving=seen
+        )
     if person in quorum.approvers(edited):
         return inbox.on_to_the_next(person, edited)
     return redirect(edited)

@@ -5,11 +5,11 @@ from uuid import UUID
 
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_http_methods, require_safe
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from agents.access import cancel_call, find_call
 from agents.models import Agent, Person
-from approvals import deciding
+from approvals import deciding, openings
 from approvals.dashboard.access import call_or_404, signed_in
 from approvals.dashboard.decision_form import (
     WITH_A_GRANT,
@@ -47,6 +47,7 @@ def queue(request: HttpRequest, person: Person) -> HttpResponse:
 def call_page(request: HttpRequest, person: Person, call_id: UUID) -> HttpResponse:
     call = call_or_404(person, call_id)
     if request.method != "POST":
+        _note_opening(call, person)
         return _show(request, person, call, decided=_just_decided(request, person))
     if "look" in request.POST:
         return _show(request, person, call, comment=request.POST.get("comment", ""))
@@ -55,6 +56,19 @@ def call_page(request: HttpRequest, person: Person, call_id: UUID) -> HttpRespon
     except Refusal as refusal:
         return refuse(request, person, call_id, refusal)
     return on_to_the_next(person, call)
+
+
+@require_POST
+@signed_in
+def opened(request: HttpRequest, person: Person, call_id: UUID) -> HttpResponse:
+    """The queue's pane says that its call is in view, which on a phone or idle tab it is not."""
+    _note_opening(call_or_404(person, call_id), person)
+    return HttpResponse(status=204)
+
+
+def _note_opening(call: Call, person: Person) -> None:
+    if Story(call, person).may_decide:
+        openings.note(call, person)
 
 
 def on_to_the_next(person: Person, decided: Call) -> HttpResponse:
@@ -94,7 +108,8 @@ def _decide(request: HttpRequest, person: Person, call: Call) -> None:
     is_current = call.status == Status.PENDING and fields["digest"] == call.digest
     if is_current and fields["decision"] == Decision.APPROVE:
         fields |= answers_to(questions_of(call, request.POST))
-    deciding.decide(call.id, by=person, **fields)
+    with openings.deciding(call, person):
+        deciding.decide(call.id, by=person, **fields)
 
 
 def refuse(request: HttpRequest, person: Person, call_id: UUID, refusal: Refusal) -> HttpResponse:

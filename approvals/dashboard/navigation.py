@@ -18,7 +18,7 @@ _MENU: dict[str, list[_Entry]] = {
     "Oversee": [
         ("Unknown outcomes", "unknown", _EVERYONE),
         ("Runs", "runs", _EVERYONE),
-        ("Review quality", "quality", _OVERSEERS),
+        ("Review quality", "quality", _EVERYONE),
         ("Events", "events", _OVERSEERS),
         ("Record", "record", _OVERSEERS),
     ],

@@ -1,5 +1,6 @@
 import django.db.models.deletion
 import django.utils.timezone
+from django.conf import settings
 from django.db import migrations, models
 
 import toolhub.calls.fields
@@ -11,7 +12,8 @@ class Migration(migrations.Migration):
 
     dependencies = [
         ("agents", "0001_initial"),
-        ("calls", "0001_initial"),
+        ("calls", "0002_search_index"),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
@@ -42,6 +44,42 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Sum",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "dimension",
+                    models.CharField(
+                        choices=[
+                            ("all", "All"),
+                            ("tool", "Tool"),
+                            ("agent", "Agent"),
+                            ("reviewer", "Reviewer"),
+                            ("rule", "Rule"),
+                            ("unruled", "Unruled"),
+                        ],
+                        max_length=8,
+                    ),
+                ),
+                ("span", models.PositiveIntegerField()),
+                ("start", models.BigIntegerField()),
+                ("name", models.TextField(blank=True)),
+                ("counts", toolhub.calls.fields.JSONText(default=dict)),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("dimension", "span", "start", "name"), name="sum_place"
+                    )
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Delivery",
@@ -112,6 +150,42 @@ class Migration(migrations.Migration):
                         fields=["destination", "state", "due_at"], name="delivery_by_lane"
                     ),
                     models.Index(fields=["changed_at"], name="delivery_by_change"),
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Opening",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("opened_at", models.DateTimeField()),
+                ("decided_at", models.DateTimeField(null=True)),
+                (
+                    "call",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="calls.call",
+                    ),
+                ),
+                (
+                    "reviewer",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("call", "reviewer"), name="opening_once")
                 ],
             },
         ),

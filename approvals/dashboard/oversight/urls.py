@@ -1,3 +1,10 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from approvals.dashboard import inbox
+from approvals.dashboard.oversight import views
+
+urlpatterns = [
+    path("overview", views.overview, name="overview"),
+    path("quality", views.quality, name="quality"),
+    path("calls/<uuid:call_id>/opened", inbox.opened, name="opened"),
+]

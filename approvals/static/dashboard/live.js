@@ -39,6 +39,18 @@ function showOffline(isOffline) {
   document.getElementById("offline").hidden = !isOffline;
 }
 
+// A page that the server worked out in some zone names it in [data-zone].
+function reportZone() {
+  const zone = exact.resolvedOptions().timeZone;
+  const cookie = `toolhub_zone=${zone}`;
+  const isReported = () => document.cookie.split("; ").includes(cookie);
+  if (isReported()) return;
+  document.cookie = `${cookie}; path=/; max-age=31536000; samesite=lax`;
+  const shown = document.querySelector("[data-zone]")?.dataset.zone ?? zone;
+  if (shown !== zone && isReported()) location.reload();
+}
+
+reportZone();
 setInterval(refresh, 20_000);
 refresh();
 revealCurrentRow();

@@ -1,0 +1,131 @@
+"""The geometry of charts, in percentages, so that the SVG fits any width without scaling text."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from approvals.dashboard.oversight.periods import Stretch
+
+_MOST_LINES = 4
+_MOST_TICKS = 8
+_THINNEST = 1.2  # One failure among thousands of calls must still show.
+
+
+@dataclass(frozen=True)
+class Part:
+    """An amount, with the class that colours it, its words, and the address of its calls."""
+
+    tone: str
+    label: str
+    amount: float
+    text: str
+    url: str
+
+
+@dataclass(frozen=True)
+class Piece:
+    part: Part
+    start: float
+    size: float
+
+    @property
+    def top(self) -> float:
+        return round(100 - self.start - self.size, 2)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What one column of a chart stands for."""
+
+    step: Stretch
+    summary: str
+    parts: list[Part]
+
+
+@dataclass(frozen=True)
+class Column:
+    entry: Entry
+    pieces: list[Piece]
+    left: float
+    width: float
+    tick: str
+    """Its label is always written if "major", and where there is room if "minor"."""
+
+    @property
+    def middle(self) -> float:
+        return round(self.left + self.width / 2, 2)
+
+    @property
+    def bar_width(self) -> float:
+        return round(min(self.width * 0.72, 7), 2)
+
+    @property
+    def bar_left(self) -> float:
+        return round(self.middle - self.bar_width / 2, 2)
+
+
+@dataclass(frozen=True)
+class Chart:
+    columns: list[Column]
+    lines: list[tuple[float, str]]
+
+
+def stacked(parts: Sequence[Part], whole: float) -> list[Piece]:
+    """The parts end to end. The largest gives way to those that would be too thin to see."""
+    shown = [part for part in parts if part.amount]
+    true = [100 * part.amount / whole for part in shown]
+    sizes = [max(size, _THINNEST) for size in true]
+    if shown:
+        largest = true.index(max(true))
+        sizes[largest] = max(sizes[largest] - sum(sizes) + sum(true), _THINNEST)
+    return [
+        Piece(part, round(sum(sizes[:index]), 2), round(sizes[index], 2))
+        for index, part in enumerate(shown)
+    ]
+
+
+def of_counts(entries: Sequence[Entry]) -> Chart:
+    """Columns of parts on top of one another."""
+    highest = max(sum(part.amount for part in entry.parts) for entry in entries)
+    return _chart(entries, _scale(highest), stacked, lambda value: f"{value:,}")
+
+
+def of_durations(entries: Sequence[Entry]) -> Chart:
+    """Columns of parts in front of one another, the last foremost."""
+    highest = max(part.amount for entry in entries for part in entry.parts)
+    units = [(86_400, "d"), (3600, "h"), (60, "min")]
+    unit, name = next((one for one in units if highest >= 3 * one[0]), (1, "s"))
+
+    def overlaid(parts: Sequence[Part], top: float) -> list[Piece]:
+        return [piece for part in parts for piece in stacked([part], top * unit)]
+
+    return _chart(entries, _scale(highest / unit), overlaid, lambda value: f"{value} {name}")
+
+
+def _scale(highest: float) -> range:
+    """Round values from 0 to at least `highest`."""
+    steps = (digit * 10**power for power in range(20) for digit in (1, 2, 5))
+    step = next(step for step in steps if step * _MOST_LINES >= highest)
+    return range(0, step * max(1, math.ceil(highest / step)) + 1, step)
+
+
+def _chart(
+    entries: Sequence[Entry],
+    scale: range,
+    lay_out: Callable[[Sequence[Part], float], list[Piece]],
+    write: Callable[[int], str],
+) -> Chart:
+    top, width, every = scale[-1], 100 / len(entries), math.ceil(len(entries) / _MOST_TICKS)
+    ticks = {0: "major", every: "minor"}
+    columns = [
+        Column(
+            entry,
+            lay_out(entry.parts, top),
+            round(index * width, 2),
+            round(width, 2),
+            ticks.get((len(entries) - 1 - index) % (2 * every), ""),
+        )
+        for index, entry in enumerate(entries)
+    ]
+    lines = [(round(100 - 100 * value / top, 2), write(value) if value else "0") for value in scale]
+    return Chart(columns, lines)

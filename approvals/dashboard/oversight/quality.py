@@ -1,0 +1,104 @@
+"""How each rule's calls, and each reviewer's, were decided in one period."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from agents.models import Person, Role
+from approvals.dashboard.oversight import amounts
+from approvals.dashboard.oversight.charts import Part
+from approvals.dashboard.oversight.periods import Stretch
+from approvals.figures import reading
+from approvals.figures.counts import Counts, Histogram, Review, Timing, total
+from approvals.models import Dimension
+from toolhub.calls import policies
+
+HASTY_SECONDS = 5
+ENOUGH = 10
+
+_TONES = {
+    Review.APPROVED: "done",
+    Review.EDITED: "doubtful",
+    Review.REJECTED: "refused",
+    Review.UNDECIDED: "dropped",
+}
+_FILTERS = {Dimension.RULE: "rule", Dimension.UNRULED: "tool", Dimension.REVIEWER: "reviewer"}
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """The calls that one rule or tool held, or that one reviewer acted on."""
+
+    dimension: Dimension
+    name: str
+    counts: Counts
+    stretch: Stretch
+    is_gone: bool = False
+
+    @property
+    def url(self) -> str:
+        return self.stretch.calls(**{_FILTERS[self.dimension]: self.name})
+
+    @property
+    def number(self) -> int:
+        return total(self.counts, Review)
+
+    @property
+    def decided(self) -> int:
+        return self.number - self.counts[Review.UNDECIDED]
+
+    @property
+    def outcomes(self) -> dict[str, Part]:
+        return {
+            review.value: Part(tone, review.title(), number, f"{number:,}", self.url)
+            for review, tone in _TONES.items()
+            for number in [self.counts[review]]
+        }
+
+    @property
+    def approved_share(self) -> str:
+        return amounts.share(self.counts[Review.APPROVED], self.decided)
+
+    @cached_property
+    def looked(self) -> Histogram:
+        return Histogram(self.counts, Timing.LOOKED)
+
+    @property
+    def hasty_share(self) -> str:
+        return amounts.share(self.looked.within(HASTY_SECONDS), self.looked.count)
+
+    @property
+    def is_always_approved(self) -> bool:
+        return self.counts[Review.APPROVED] == self.decided >= ENOUGH
+
+    @property
+    def is_waved_through(self) -> bool:
+        """Always approved, and in at least half of enough timed decisions within seconds."""
+        timed, hasty = self.looked.count, self.looked.within(HASTY_SECONDS)
+        return self.is_always_approved and 2 * hasty >= timed >= ENOUGH
+
+
+class Quality:
+    """Auditors and admins see every reviewer's figures. A reviewer sees their own."""
+
+    def __init__(self, stretch: Stretch, viewer: Person) -> None:
+        self.sees_everyone = viewer.is_admin or Role.AUDITOR in viewer.roles
+        in_force = {rule.name for rule in policies.in_force().policy.rules if rule.effect == "ask"}
+
+        def rows(dimension: Dimension) -> list[Reviewed]:
+            is_rule = dimension == Dimension.RULE
+            return [
+                Reviewed(dimension, name, counts, stretch, is_rule and name not in in_force)
+                for name, counts in reading.between(dimension, stretch.since, stretch.until).items()
+            ]
+
+        self.rules = sorted(
+            [*rows(Dimension.RULE), *rows(Dimension.UNRULED)],
+            key=lambda one: (one.is_gone, not one.is_waved_through, -one.number, one.name),
+        )
+        # By name, because this is no ranking.
+        everyone = sorted(rows(Dimension.REVIEWER), key=lambda one: one.name.casefold())
+        self.reviewers = [one for one in everyone if self.sees_everyone or one.name == viewer.name]
+
+    @property
+    def waved_through(self) -> list[Reviewed]:
+        return [rule for rule in self.rules if rule.is_waved_through and not rule.is_gone]

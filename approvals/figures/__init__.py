@@ -1,0 +1,1 @@
+"""Sums of finished calls, which the overview, review quality and /metrics read."""
