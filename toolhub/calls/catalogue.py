@@ -15,6 +15,7 @@ from toolhub.audit.actors import SERVER, Actor
 from toolhub.calls import policies
 from toolhub.calls.models import Registration, ToolVersion
 from toolhub.tools import jsontext
+from toolhub.tools.agent import BuiltInAgent
 from toolhub.tools.definition import NAME
 from toolhub.tools.loading import Toolbox
 from toolhub.tools.tool import Definition, Tool
@@ -64,6 +65,11 @@ def held() -> dict[str, Tool]:
 def offered() -> dict[str, Tool]:
     """The tools that this server takes calls for: those that are registered."""
     return _registered | _stored if _stored else _registered
+
+
+def agents() -> dict[str, BuiltInAgent]:
+    """The built-in agents that this process holds."""
+    return _toolbox.agents
 
 
 def find(name: str) -> Tool | None:

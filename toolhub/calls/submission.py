@@ -11,6 +11,7 @@ from django.conf import settings
 from django.db import IntegrityError, OperationalError, transaction
 from django.utils import timezone
 
+from toolhub.audit.actors import Actor
 from toolhub.calls import catalogue, duplicates, frozen, governing, grants, quorum
 from toolhub.calls.crypto import keyed_hash
 from toolhub.calls.messages import TOOL_DISABLED, rejection_of
@@ -39,6 +40,8 @@ class Request:
     arguments: Any = None
     reason: str = ""
     context: dict[str, Any] = field(default_factory=dict)
+    by: Actor | None = None
+    """The person who submits in the agent's name."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +142,7 @@ def store(draft: Draft) -> tuple[Call, bool]:
         call,
         verdict,
         "submitted",
-        actor=call.agent.actor,
+        actor=request.by or call.agent.actor,
         payloads=payloads,
         data={"tool": call.tool, "version": call.version_id, **place},
         **frozen.fields_for(call, arguments, request.context),
