@@ -3,7 +3,6 @@
 from typing import Any
 from uuid import UUID
 
-from cryptography.exceptions import InvalidTag
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.debug import sensitive_post_parameters
@@ -11,7 +10,7 @@ from django.views.decorators.http import require_http_methods
 
 from agents.models import Person
 from approvals import editing, openings
-from approvals.dashboard import inbox
+from approvals.dashboard import edit_form, inbox
 from approvals.dashboard.access import call_or_404, signed_in
 from approvals.dashboard.decision_form import CommentForm, cleaned
 from approvals.dashboard.differences import changes
@@ -19,7 +18,7 @@ from approvals.dashboard.edit_fields import Entries
 from approvals.dashboard.edit_form import EditForm
 from approvals.dashboard.listing import Queue
 from approvals.dashboard.story import Story
-from toolhub.calls import crypto, quorum
+from toolhub.calls import quorum
 from toolhub.calls.models import Call, Kind
 from toolhub.calls.refusals import Conflict, Forbidden, Refusal
 from toolhub.calls.status import Status
@@ -33,7 +32,7 @@ def page(request: HttpRequest, person: Person, call_id: UUID) -> HttpResponse:
     story = Story(call_or_404(person, call_id), person)
     try:
         _check_editable(request, story)
-        entries = _entries(request, story.call)
+        entries = edit_form.entries(request.POST, _owner(story.call))
     except Refusal as refusal:
         return inbox.refuse(request, person, call_id, refusal)
     form = EditForm(story.call.read(Kind.ARGUMENTS), story.call.definition.input_schema, entries)
@@ -57,19 +56,6 @@ def _check_editable(request: HttpRequest, story: Story) -> None:
     # The form names the arguments alone, so a preview that arrives meanwhile does not spoil it.
     if request.method == "POST" and request.POST.get("frozen") != story.call.frozen_digest:
         raise Conflict("The arguments have changed since you began to edit. Read the call again.")
-
-
-def _entries(request: HttpRequest, call: Call) -> Entries:
-    """What was typed, over what earlier steps carried: encrypted, as it may be secret."""
-    carried: Entries = {}
-    if sealed := request.POST.get("carried"):
-        try:
-            carried = crypto.decrypt(sealed, owner=_owner(call))
-        except (InvalidTag, ValueError):
-            raise Refusal("The form is incomplete. Try again.") from None
-    typed = {name: text.replace("\r\n", "\n") for name, text in request.POST.dict().items()}
-    # An empty password field leaves alone the secret that was typed before.
-    return carried | typed | {name: text for name, text in carried.items() if not typed.get(name)}
 
 
 def _owner(call: Call) -> str:
@@ -125,7 +111,7 @@ def _context(
         "story": story,
         "call": story.call,
         "form": form,
-        "carried": crypto.encrypt(carried, owner=_owner(story.call)) if carried else "",
+        "carried": edit_form.carried(carried, _owner(story.call)),
         "comment": request.POST.get("comment", ""),
         "total": Queue(story.person).total,
     }

@@ -35,6 +35,8 @@ class Field:
     description: str = ""
     is_nullable: bool = False
     is_optional: bool = False
+    is_required: bool = False
+    """Whether to say so, as a form that starts empty does."""
     choices: list[Any] = field(default_factory=list)
     children: list["Field"] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)

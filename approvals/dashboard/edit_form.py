@@ -3,11 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
+from cryptography.exceptions import InvalidTag
+from django.http import QueryDict
+
 from approvals.dashboard import labels
 from approvals.dashboard.differences import ABSENT
 from approvals.dashboard.edit_fields import Control, Entries, Field
 from approvals.dashboard.labels import Schema
 from approvals.dashboard.marks import escaped_json
+from toolhub.calls import crypto
+from toolhub.calls.refusals import Refusal
 from toolhub.tools import jsontext
 from toolhub.tools.errors import Fault, Path
 from toolhub.tools.masking import MASK
@@ -88,6 +93,24 @@ class EditForm:
             is_optional = value is ABSENT or key not in schema.get("required", [])
             name, path = f"{group.name}-{at}", (*group.path, key)
             group.children.append(self._field(name, path, value, declared, is_optional))
+
+
+def carried(kept: Entries, owner: str) -> str:
+    """Entries for a hidden field to take to the next step: encrypted, as they may be secret."""
+    return crypto.encrypt(kept, owner=owner) if kept else ""
+
+
+def entries(form: QueryDict, owner: str) -> Entries:
+    """What was typed, over what earlier steps carried."""
+    kept: Entries = {}
+    if sealed := form.get("carried"):
+        try:
+            kept = crypto.decrypt(sealed, owner=owner)
+        except (InvalidTag, ValueError):
+            raise Refusal("The form is incomplete. Try again.") from None
+    typed = {name: str(text).replace("\r\n", "\n") for name, text in form.dict().items()}
+    # An empty password field leaves alone the secret that was typed before.
+    return kept | typed | {name: text for name, text in kept.items() if not typed.get(name)}
 
 
 def _walk(field: Field) -> Iterator[Field]:

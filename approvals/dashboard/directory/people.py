@@ -1,0 +1,134 @@
+"""People and their groups, and one person with their tokens."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods
+
+from agents import person_actions as actions
+from agents.models import Person, Role
+from approvals.dashboard.access import signed_in
+from approvals.dashboard.directory.changing import Done, answer, check_access, or_404
+from approvals.dashboard.directory.key_forms import keys_of, token_forms
+from toolhub.calls import policies
+from toolhub.calls.refusals import Refusal
+
+_ROLES = {
+    Role.REVIEWER: "Approves and rejects calls",
+    Role.AUDITOR: "Reads the record, agents and people",
+    Role.ADMIN: "Changes the policy, tools, agents and people",
+}
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    members: list[Person]
+    rules: list[str]
+
+    @property
+    def lacks_reviewers(self) -> bool:
+        return bool(self.rules) and not any(one.may_decide for one in self.members)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+@signed_in
+def list_page(request: HttpRequest, person: Person) -> HttpResponse:
+    check_access(request, person, "people")
+    forms = {"add": partial(_add, request.POST, person)}
+    return answer(request, "dashboard/directory/people.html", partial(_list, request), forms)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+@signed_in
+def person_page(request: HttpRequest, person: Person, name: str) -> HttpResponse:
+    check_access(request, person, "people")
+    subject = or_404(actions.find_person, name)
+    forms = {do: partial(act, subject, request.POST, person) for do, act in _FORMS.items()}
+    return answer(
+        request,
+        "dashboard/directory/person.html",
+        partial(_details, request, name),
+        {**forms, **token_forms(request, subject, person)},
+    )
+
+
+def _list(request: HttpRequest) -> dict[str, Any]:
+    people = list(Person.objects.order_by("-is_active", "name"))
+    rules = policies.in_force().policy.rules
+    named = {rule.name: {*rule.reviewers, *rule.escalate_to} for rule in rules}
+    active = [one for one in people if one.is_active]
+    groups = [
+        Group(
+            name,
+            [one for one in active if name in one.groups],
+            [rule for rule, groups in named.items() if name in groups],
+        )
+        for name in sorted(set().union(*named.values(), *(one.groups for one in active)))
+    ]
+    return {"people": people, "groups": groups, **_choices(request, [Role.REVIEWER])}
+
+
+def _details(request: HttpRequest, name: str) -> dict[str, Any]:
+    subject = actions.find_person(name)  # Afresh: a refused form may have changed the object.
+    return {
+        "subject": subject,
+        "current": {"groups": ", ".join(subject.groups), "email": subject.email},
+        "owned": subject.agents.order_by("name"),
+        **_choices(request, subject.roles),
+        **keys_of(subject),
+    }
+
+
+def _choices(request: HttpRequest, roles: list[Any]) -> dict[str, Any]:
+    if request.POST.get("do") in ("add", "change"):
+        roles = request.POST.getlist("role")
+    return {
+        "roles": [(role, meaning, role in roles) for role, meaning in _ROLES.items()],
+        "known_groups": sorted(actions.known_groups()),
+    }
+
+
+def _description(form: QueryDict) -> dict[str, Any]:
+    return {
+        "roles": form.getlist("role"),
+        "groups": [form.get("groups", "")],
+        "email": form.get("email", ""),
+    }
+
+
+def _add(form: QueryDict, person: Person) -> Done:
+    name, password = form.get("name", ""), actions.new_password()
+    added = actions.add_person(name, password, **_description(form), actor=person.actor)
+    return Done(f"Added {added.name}.", password, reverse("person", args=[added.name]))
+
+
+def _change(subject: Person, form: QueryDict, person: Person) -> Done:
+    actions.change_person(subject, **_description(form), actor=person.actor)
+    has_stepped_down = subject == person and not subject.is_admin
+    return Done("Saved.", url=reverse("account") if has_stepped_down else "")
+
+
+def _reset(subject: Person, _form: QueryDict, person: Person) -> Done:
+    if subject == person:  # It would sign them out before they had seen the new one.
+        raise Refusal("Change your own password under Your account.")
+    password = actions.new_password()
+    actions.reset_password(subject, password, actor=person.actor)
+    return Done(f"{subject.name} is signed out, and has a new password.", password)
+
+
+def _disable(subject: Person, _form: QueryDict, person: Person) -> Done:
+    actions.disable_person(subject, actor=person.actor)
+    return Done(f"Disabled {subject.name}.")
+
+
+def _enable(subject: Person, _form: QueryDict, person: Person) -> Done:
+    password = actions.new_password()
+    actions.enable_person(subject, password, actor=person.actor)
+    return Done(f"Enabled {subject.name}, with a new password.", password)
+
+
+_FORMS = {"change": _change, "reset": _reset, "disable": _disable, "enable": _enable}
