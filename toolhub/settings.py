@@ -32,6 +32,7 @@ MAX_RESULT_BYTES = environment.count("TOOLHUB_MAX_RESULT_BYTES", 5 * 1024**2)
 MAX_NESTING = environment.count("TOOLHUB_MAX_NESTING", 64)
 MAX_BATCH_CALLS = environment.count("TOOLHUB_MAX_BATCH_CALLS", 100)
 MAX_PENDING_CALLS = environment.count("TOOLHUB_MAX_PENDING_CALLS", 1000)
+MAX_UNFINISHED_RUNS = environment.count("TOOLHUB_MAX_UNFINISHED_RUNS", 100)
 
 DEBUG = False
 SECRET_KEY = environment.secret_key(HOME)

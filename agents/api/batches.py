@@ -11,11 +11,9 @@ from agents import access
 from agents.api import bodies, replies, tool_calls
 from agents.api.authentication import agent_of, caller_of
 from agents.api.responses import HOLD_HEADER, IDEMPOTENCY_KEY, WAIT, documented, respond
-from toolhub.calls.batches import BatchRequest, submit_batch
-from toolhub.calls.messages import text_for_model
+from toolhub.calls.batches import BatchRequest, answer_to, submit_batch
 from toolhub.calls.models import Batch, BatchEntry
 from toolhub.calls.reading import entries_of
-from toolhub.calls.status import Status
 
 # Not copied by validation, which would lose the mark on an object that had a key twice.
 Entries = list[SkipValidation[dict[str, Any]]]
@@ -130,7 +128,4 @@ def _entry_reply(entry: BatchEntry, base: str) -> BatchCall | InvalidCall:
 
 
 def _answer(entry: BatchEntry) -> tool_calls.Answer:
-    if entry.call is None:
-        return tool_calls.Answer(entry.tool_call_id, entry.problem["message"], is_error=True)
-    is_error = entry.call.finished and entry.call.status != Status.SUCCEEDED
-    return tool_calls.Answer(entry.tool_call_id, text_for_model(entry.call), is_error)
+    return tool_calls.Answer(entry.tool_call_id, *answer_to(entry))

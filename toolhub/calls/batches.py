@@ -1,15 +1,18 @@
 """Accepting a batch: the calls that a model made in one turn, stored in one transaction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 from django.conf import settings
 
 from toolhub.calls import catalogue, duplicates, submission
 from toolhub.calls.crypto import keyed_hash
-from toolhub.calls.messages import invalid_message
+from toolhub.calls.messages import invalid_message, text_for_model
 from toolhub.calls.models import Batch, BatchEntry
 from toolhub.calls.refusals import Conflict, Refusal, UnknownTool
+from toolhub.calls.status import Status
 from toolhub.calls.submission import Draft, Request
 from toolhub.tools.errors import InvalidArguments
 from toolhub.tools.masking import Scrubber
@@ -30,11 +33,23 @@ class Item:
 
 
 @dataclass(frozen=True)
+class Turn:
+    """What makes a batch a turn in a run of the built-in agent."""
+
+    run_id: UUID
+    may_use: Callable[[str], bool]
+    """Narrows the agent's allow list."""
+    note: Callable[[Batch], None]
+    """Called in the batch's transaction, which it undoes by raising."""
+
+
+@dataclass(frozen=True)
 class BatchRequest:
     items: list[Item]
     dialect: str
     reason: str
     context: dict[str, Any]
+    turn: Turn | None = None
 
 
 def submit_batch(agent: "Agent", request: BatchRequest, *, key: str | None) -> tuple[Batch, bool]:
@@ -57,17 +72,27 @@ def submit_batch(agent: "Agent", request: BatchRequest, *, key: str | None) -> t
         return (Batch.objects.get(id=target), False) if target else None
 
     def store() -> tuple[Batch, bool]:
-        batch = Batch.objects.create(agent=agent, dialect=request.dialect)
+        run_id = request.turn.run_id if request.turn else None
+        batch = Batch.objects.create(agent=agent, dialect=request.dialect, run_id=run_id)
         duplicates.remember_request(agent, key, fingerprint, batch.id)
         places = enumerate(zip(items, drafts, stages, strict=True))
         BatchEntry.objects.bulk_create(_entry(batch, at, *place) for at, place in places)
+        if request.turn:
+            request.turn.note(batch)
         return batch, True
 
     if found := earlier():
         return found
-    stages = _stages(agent, items)
+    stages = _stages(agent, items, request.turn)
     drafts = _without_secrets([_draft(agent, item, request) for item in items], request.reason)
     return submission.despite_races(store, earlier)
+
+
+def answer_to(entry: BatchEntry) -> tuple[str, bool]:
+    """What the model is told of an entry, and whether that is an error."""
+    if entry.call is None:
+        return entry.problem["message"], True
+    return text_for_model(entry.call), entry.call.finished and entry.call.status != Status.SUCCEEDED
 
 
 def _readable(item: Item) -> Item:
@@ -78,12 +103,12 @@ def _readable(item: Item) -> Item:
     return item
 
 
-def _stages(agent: "Agent", items: list[Item]) -> list[int]:
+def _stages(agent: "Agent", items: list[Item], turn: Turn | None) -> list[int]:
     """Neighbours that are all parallel-safe share a stage. Any other call has one to itself."""
     stages: list[int] = []
     stage, is_open = -1, False
     for item in items:
-        tool = catalogue.offered().get(item.tool) if agent.may_call(item.tool) else None
+        tool = catalogue.find(item.tool) if _may_call(agent, item.tool, turn) else None
         is_safe = tool is not None and not item.fault and is_parallel_safe(tool, item.arguments)
         stage += not (is_safe and is_open)
         is_open = is_safe
@@ -91,7 +116,14 @@ def _stages(agent: "Agent", items: list[Item]) -> list[int]:
     return stages
 
 
+def _may_call(agent: "Agent", tool: str, turn: Turn | None) -> bool:
+    return agent.may_call(tool) and (turn is None or turn.may_use(tool))
+
+
 def _draft(agent: "Agent", item: Item, batch: BatchRequest) -> Draft | Exception:
+    if batch.turn and not (_may_call(agent, item.tool, batch.turn) and catalogue.find(item.tool)):
+        # The usual refusal would suggest tools that the built-in agent was not given.
+        return UnknownTool(f"There is no tool named {item.tool[:100]!r}. Use one of those given.")
     request = Request(item.tool, item.arguments, batch.reason, batch.context)
     try:
         return item.fault or submission.prepare(agent, request)

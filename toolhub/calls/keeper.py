@@ -18,6 +18,7 @@ from toolhub.calls.interruption import CANCEL_SIGNAL
 from toolhub.calls.models import Call, Worker
 from toolhub.calls.status import Status
 from toolhub.calls.transitions import locked, make_due, transition
+from toolhub.tools.agent import queue_of
 
 GRACE = timedelta(seconds=2)
 PRESENCE = timedelta(seconds=10)
@@ -25,6 +26,12 @@ PRESENCE = timedelta(seconds=10)
 
 def live_workers() -> QuerySet[Worker]:
     return Worker.objects.filter(alive_until__gt=timezone.now())
+
+
+def queues_held() -> list[str]:
+    """What this process can do: each behaviour of a tool, and each built-in agent's turns."""
+    behaviours = (tool.definition.behaviour for tool in catalogue.held().values())
+    return sorted([*behaviours, *map(queue_of, catalogue.agents())])
 
 
 def behaviours_with_a_worker() -> set[str]:
@@ -52,7 +59,7 @@ class Keeper:
 
     def announce(self) -> None:
         """Say that this worker is alive, and which tools it holds."""
-        behaviours = sorted(tool.definition.behaviour for tool in catalogue.held().values())
+        behaviours = queues_held()
         is_fresh = time.monotonic() - self._announced_at < PRESENCE.total_seconds() / 4
         if is_fresh and behaviours == self._announced:
             return

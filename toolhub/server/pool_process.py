@@ -1,4 +1,4 @@
-"""One forked process of the pool: it imports the tools, and runs one call at a time."""
+"""One forked process of the pool: it imports the tools, and runs one call or turn at a time."""
 
 import contextlib
 import json
@@ -13,6 +13,8 @@ from celery import Celery
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, close_old_connections
 
+from agents.runs import turns
+from agents.runs.changes import TURN
 from toolhub.calls import catalogue, hints, runner
 from toolhub.calls.attempts import WorkerIdentity
 from toolhub.calls.interruption import CANCEL_SIGNAL
@@ -58,7 +60,7 @@ class PoolProcess:
 
     def run(self, message: Any) -> None:
         try:
-            call_id = UUID(str(message))
+            subject = UUID(str(message).removeprefix(TURN))
         except ValueError:
             logger.warning("A message that names no call was ignored.")
             return
@@ -66,12 +68,15 @@ class PoolProcess:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         try:
             close_old_connections()
-            if runner.run(call_id, self._worker):
+            if str(message).startswith(TURN):
+                turns.take(subject, self._worker, self._plan.concurrency)
+                return
+            if runner.run(subject, self._worker):
                 return
         except (OperationalError, InterfaceError) as error:
-            logger.warning("Call %s could not be claimed: %s", call_id, error)
+            logger.warning("The task for %s could not be claimed: %s", message, error)
         except BaseException:
-            logger.exception("Call %s could not be run.", call_id)
+            logger.exception("The task for %s could not be run.", message)
         self._retire()
 
     def _report(self, message: Any) -> None:

@@ -20,7 +20,7 @@ from toolhub.calls import catalogue
 from toolhub.calls.attempts import WorkerIdentity
 from toolhub.calls.hints import Hint
 from toolhub.calls.installation import namespace
-from toolhub.calls.keeper import Keeper
+from toolhub.calls.keeper import Keeper, queues_held
 from toolhub.server.periodic import Periodic
 from toolhub.server.plan import Plan
 from toolhub.server.pool_handle import PoolHandle
@@ -123,5 +123,4 @@ class Supervisor:
 
 def _queues() -> list[str]:
     """On Redis each behaviour of a tool has a queue, which only workers that hold it read."""
-    tools = catalogue.held().values() if settings.REDIS_URL else []
-    return sorted(tool.definition.behaviour for tool in tools)
+    return queues_held() if settings.REDIS_URL else []

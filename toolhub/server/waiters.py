@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from agents.runs.models import Run
 from toolhub.calls.hints import Hint
 from toolhub.calls.models import Call
 from toolhub.calls.status import UNFINISHED
@@ -47,9 +48,11 @@ class Waiters:
         """Make up for lost hints, in one query for hundreds of waiters."""
         ids = list(self._watches)
         for start in range(0, len(ids), _IDS_A_QUERY):
-            calls = Call.objects.filter(id__in=ids[start : start + _IDS_A_QUERY])
-            for call_id in calls.exclude(status__in=UNFINISHED).values_list("id", flat=True):
-                self.hear(Hint("finished", str(call_id)))
+            some = ids[start : start + _IDS_A_QUERY]
+            calls = Call.objects.filter(id__in=some).exclude(status__in=UNFINISHED)
+            runs = Run.objects.filter(id__in=some).exclude(finished_at=None)
+            for (one,) in calls.values_list("id").union(runs.values_list("id")):
+                self.hear(Hint("finished", str(one)))
 
     def close(self) -> None:
         """Let every waiter go, because the server is stopping."""

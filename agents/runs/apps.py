@@ -1,0 +1,19 @@
+from django.apps import AppConfig
+
+
+class RunsConfig(AppConfig):
+    name = "agents.runs"
+
+    def ready(self) -> None:
+        from agents.runs import calling, erasing, sweep
+        from toolhub.calls.erasing import erasers
+        from toolhub.calls.retention import other_erasures
+        from toolhub.calls.sweep import other_jobs
+        from toolhub.calls.transitions import listeners
+
+        listeners.append(calling.hear)
+        erasers.append(erasing.erase_with)
+        other_erasures.append(erasing.erase_finished_before)
+        other_jobs["sweep of runs"] = sweep.sweep
+        # On a thread of its own, since it runs tools' hooks, which may be slow.
+        other_jobs["submitter for runs"] = sweep.submit_replies

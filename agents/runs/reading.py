@@ -1,0 +1,100 @@
+"""A run as anyone may see it. Every text has the run's secrets masked."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from agents.runs.models import Kind, Run, RunStatus, Step
+from agents.runs.secrets import scrubber_of
+from toolhub.calls.models import BatchEntry, Call
+from toolhub.tools.masking import Scrubber
+
+
+@dataclass(frozen=True)
+class Asked:
+    """One call in a reply. `call` is None if it was refused, or has not been submitted."""
+
+    tool: str
+    arguments: str | None
+    """As the model wrote them; None if they may hold a secret."""
+    call: Call | None
+    answer: str | None
+
+
+@dataclass(frozen=True)
+class Turn:
+    number: int
+    model: str
+    text: str
+    input_tokens: int
+    output_tokens: int
+    asked: list[Asked]
+
+
+@dataclass(frozen=True)
+class Transcript:
+    run: Run
+
+    @cached_property
+    def request(self) -> dict[str, Any]:
+        """Its input, reason, context and instructions; nothing once it is erased."""
+        return self._masked(Kind.REQUEST)
+
+    @cached_property
+    def outcome(self) -> dict[str, Any]:
+        return self._masked(Kind.OUTCOME)
+
+    @property
+    def message(self) -> str:
+        run = self.run
+        match run.status:
+            case RunStatus.QUEUED if run.tries:
+                return f"Asking the model failed with {run.error_type}; it will be asked again."
+            case RunStatus.QUEUED:
+                return f"Waiting for a worker that holds the built-in agent {run.built_in}."
+            case RunStatus.RUNNING if run.step == Step.ASK:
+                return "The model is being asked."
+            case RunStatus.RUNNING:
+                return "The model's calls are being submitted."
+            case RunStatus.PENDING:
+                return "Waiting for its calls, which may be waiting for a person."
+        ending = {
+            RunStatus.SUCCEEDED.value: "The model has answered.",
+            RunStatus.CANCELLED.value: "Cancelled. Calls that had already run are not undone.",
+        }.get(run.status, f"It failed with {run.error_type}. {self.outcome.get('error', '')}")
+        return f"{ending.strip()} Its conversation has been erased." if run.erased_at else ending
+
+    @cached_property
+    def turns(self) -> list[Turn]:
+        passages = self.run.passages.filter(kind__in=[Kind.REPLY, Kind.BATCH, Kind.ANSWERS])
+        said = {(one.kind, one.turn): one.value for one in passages}
+        entries = BatchEntry.objects.filter(batch__run_id=self.run.id).select_related("call")
+        calls = {(str(entry.batch_id), entry.position): entry.call for entry in entries}
+        return [
+            self._turn(number, said, calls)
+            for number in range(1, self.run.turns + 1)
+            if (Kind.REPLY, number) in said
+        ]
+
+    def _turn(
+        self, number: int, said: dict[tuple[str, int], Any], calls: dict[Any, Call | None]
+    ) -> Turn:
+        reply, answers = said[Kind.REPLY, number], said.get((Kind.ANSWERS, number))
+        asked = [
+            Asked(
+                tool=self.scrub(call["tool"]),
+                arguments=self.scrub(call["arguments"]) if reply["may_show"][at] else None,
+                call=calls.get((said.get((Kind.BATCH, number)), at)),
+                answer=self.scrub(answers[at]["text"]) if answers else None,
+            )
+            for at, call in enumerate(reply["calls"])
+        ]
+        tokens = reply["input_tokens"], reply["output_tokens"]
+        return Turn(number, reply["model"], self.scrub(reply["text"]), *tokens, asked=asked)
+
+    @cached_property
+    def scrub(self) -> Scrubber:
+        return scrubber_of(self.run)
+
+    def _masked(self, kind: Kind) -> dict[str, Any]:
+        return {name: self.scrub(value) for name, value in (self.run.read(kind) or {}).items()}

@@ -1,0 +1,106 @@
+"""What is owed to runs and that no message may ever prompt. Safe in many processes at once."""
+
+import logging
+from collections.abc import Callable
+from datetime import timedelta
+from uuid import UUID
+
+from django.conf import settings
+from django.db import InterfaceError, OperationalError
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from agents.runs import actions, calling, changes, turns
+from agents.runs.exchange import Failure
+from agents.runs.models import Run, RunStatus, Step
+from toolhub.audit.actors import SWEEP
+from toolhub.calls import catalogue
+from toolhub.calls.attempts import lease_end
+from toolhub.calls.keeper import behaviours_with_a_worker, has_an_idle_process
+from toolhub.calls.sweep import BATCH, LONGEST_REDISPATCH
+from toolhub.calls.transitions import FIRST_REDISPATCH
+from toolhub.tools.agent import queue_of
+
+logger = logging.getLogger(__name__)
+
+_LOST = Failure("WorkerLost", "The worker was lost while it asked the model.", may_pass=True)
+
+
+def sweep() -> None:
+    """Do one bounded round of each job."""
+    if not Run.objects.filter(step__gt=Step.NONE).exists():
+        return
+    _for_each(_due(Step.STOP), lambda run_id: actions.stop_calls(run_id, actor=SWEEP))
+    _for_each(calling.answered(), calling.collect)
+    lapsed = _due(Step.ASK).filter(status=RunStatus.RUNNING)
+    _for_each_locked(lapsed, lambda run: turns.give_up(run, _LOST, actor=SWEEP))
+    expire()
+    redispatch()
+
+
+def submit_replies() -> None:
+    """Submit the calls that models have asked for. A server does, as it does for any agent."""
+    due = _due(Step.SUBMIT).filter(built_in__in=catalogue.agents())
+
+    def submit(run_id: UUID) -> None:
+        if due.filter(id=run_id).update(due_at=lease_end()):
+            run = Run.objects.select_related("agent").get(id=run_id)
+            if run.step == Step.SUBMIT:
+                calling.submit(run, catalogue.agents()[run.built_in])
+
+    _for_each(due, submit)
+
+
+def expire() -> None:
+    """End runs that nobody takes up, such as those of a built-in agent that has been removed."""
+    since = timezone.now() - timedelta(seconds=settings.EXPIRY_SECONDS)
+    stuck = Run.objects.filter(step__in=[Step.ASK, Step.SUBMIT], changed_at__lte=since)
+    why = "It waited too long for a worker or a server that holds its built-in agent."
+    _for_each_locked(
+        stuck.exclude(step=Step.ASK, status=RunStatus.RUNNING),
+        lambda run: changes.fail(run, "Expired", why, actor=SWEEP),
+    )
+
+
+def redispatch() -> None:
+    """Tell the workers again of turns that wait, less often the longer each has."""
+    due = _due(Step.ASK).filter(status=RunStatus.QUEUED)
+    if not (names := set(due.values_list("built_in", flat=True))) or not has_an_idle_process():
+        return
+    queues = behaviours_with_a_worker()
+
+    def dispatch(run: Run) -> None:
+        run.dispatches += 1
+        run.due_at = timezone.now() + min(FIRST_REDISPATCH * run.dispatches, LONGEST_REDISPATCH)
+        run.save(update_fields=["dispatches", "due_at"])
+        changes.dispatch(run)
+
+    _for_each_locked(due.filter(built_in__in=[n for n in names if queue_of(n) in queues]), dispatch)
+
+
+def _due(step: Step) -> QuerySet[Run]:
+    return Run.objects.filter(step=step, due_at__lte=timezone.now())
+
+
+def _for_each_locked(runs: QuerySet[Run], act: Callable[[Run], object]) -> None:
+    """Act on each run if it is free, and still fits the query once locked."""
+
+    def act_if_free(run_id: UUID) -> None:
+        with changes.locked(run_id, wait=False) as run:
+            if runs.filter(id=run_id).exists():
+                act(run)
+
+    _for_each(runs, act_if_free)
+
+
+def _for_each(runs: QuerySet[Run], act: Callable[[UUID], object]) -> None:
+    """One damaged run must not hold up the rest. An outage ends the round."""
+    for run_id in runs.order_by("changed_at").values_list("id", flat=True)[:BATCH]:
+        try:
+            act(run_id)
+        except Run.DoesNotExist:
+            pass
+        except (OperationalError, InterfaceError):
+            raise
+        except Exception:
+            logger.exception("The sweep could not handle run %s.", run_id)
