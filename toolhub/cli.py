@@ -46,6 +46,10 @@ def main() -> None:
         return print(__version__)
     if arguments[0] in _REPLACED:
         sys.exit(f"Use `{_REPLACED[arguments[0]]}` instead.")
+    if arguments[:2] == ["audit", "verify-receipt"]:  # Loading the settings would create a home.
+        from toolhub.audit import offline
+
+        return offline.main(arguments[2:])
     for path in options.env_file:
         _add_to_environment(path)
     _check_for_name_clash()

@@ -1,7 +1,5 @@
-"""Writing events, and checking that a chain of them holds."""
+"""Writing events."""
 
-import json
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,12 +9,13 @@ from django.utils import timezone
 from toolhub.audit import keys
 from toolhub.audit.actors import Actor
 from toolhub.audit.models import Chain, Event
-from toolhub.audit.signatures import BrokenRecord, hash_of
+from toolhub.audit.signatures import hash_of
 from toolhub.tools import jsontext
 
 FORMAT = 1
 CONFIGURATION = "configuration"
 SIGN_INS = "sign-ins"
+VERIFICATIONS = "verifications"
 
 
 def build(
@@ -53,24 +52,6 @@ def log(chain: str, kind: str, /, *, actor: Actor, **data: Any) -> Event:
     event = append(chain, end.length + 1, end.head, kind, actor=actor, data=data)
     Chain.objects.filter(name=chain).update(length=event.seq, head=event.hash)
     return event
-
-
-def check_chain(name: str, events: Iterable[Event], length: int, head: str) -> None:
-    """Raise `BrokenRecord` unless the events, in order, lead from the start to the stated end."""
-    previous, seq = "", 0
-    for seq, event in enumerate(events, start=1):
-        if event.seq != seq:
-            raise BrokenRecord(f"{name}: event {seq} is missing")
-        if hash_of(event.body) != event.hash:
-            raise BrokenRecord(f"{name}: event {seq} does not match its hash")
-        body = json.loads(event.body)
-        if any(body.get(key) != value for key, value in _columns(event).items()):
-            raise BrokenRecord(f"{name}: the columns of event {seq} do not match its body")
-        if body["previous"] != previous:
-            raise BrokenRecord(f"{name}: event {seq} does not follow the one before it")
-        previous = event.hash
-    if (seq, previous) != (length, head):
-        raise BrokenRecord(f"{name}: it should end at event {length}, with another hash")
 
 
 def timestamp(moment: datetime) -> str:

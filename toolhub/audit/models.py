@@ -75,6 +75,7 @@ class Verification(models.Model):
     id = models.PositiveSmallIntegerField(primary_key=True, default=1)
     requested_by = models.CharField(max_length=200)
     requested_at = models.DateTimeField()
+    kept = models.TextField(blank=True)  # A checkpoint to compare with, as JSON.
     alive_at = models.DateTimeField(null=True)
     percent = models.PositiveSmallIntegerField(default=0)
 

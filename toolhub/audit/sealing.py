@@ -22,8 +22,8 @@ BATCH = 1000
 """The most events that one checkpoint adds, which bounds how long a write lock is held."""
 
 WRONG_KEY = (
-    "the last checkpoint is not signed with this process's key. If the key was rotated, set "
-    "TOOLHUB_SIGNING_KEY to the new one, or put its signing.key back in TOOLHUB_HOME"
+    "the last checkpoint is not signed with this process's key. Either the record was tampered "
+    "with, or TOOLHUB_SIGNING_KEY (or signing.key in TOOLHUB_HOME) is not the newest key"
 )
 
 
@@ -86,18 +86,14 @@ def checked_head() -> Head:
     witness.check([one for one in seen if one != last])
     if last is None:
         return Head(None, keys.current(), merkle.Tree())
-    signer, tree = signer_of(last), _tree_at(last)
-    transaction.on_commit(partial(witness.note, last))
-    return Head(last, signer, tree)
-
-
-def signer_of(last: Signed) -> Signer:
     signer = keys.holding(last.says["key"])
     if signer is None:
+        if latest() != last:  # The key was rotated just now.
+            return checked_head()
         raise BrokenRecord(WRONG_KEY)
-    if not last.is_signed:
-        raise BrokenRecord(f"checkpoint {last.says['number']} does not match its signature")
-    return signer
+    tree = tree_at(last)
+    transaction.on_commit(partial(witness.note, last))
+    return Head(last, signer, tree)
 
 
 def sign_next(head: Head, **more: str) -> Signed:
@@ -125,7 +121,9 @@ def store(signed: Signed) -> None:
     transaction.on_commit(partial(witness.note, signed))
 
 
-def _tree_at(checkpoint: Signed) -> merkle.Tree:
+def tree_at(checkpoint: Signed) -> merkle.Tree:
+    if not checkpoint.is_signed:
+        raise BrokenRecord(f"checkpoint {checkpoint.says['number']} does not match its signature")
     size = checkpoint.says["size"]
     peaks = merkle.peaks(size)
     kept = Event.objects.filter(position__in=peaks).order_by("position")

@@ -1,4 +1,4 @@
-"""Ed25519 signatures, and the checkpoints that carry them. No Django."""
+"""Hashes, Ed25519 signatures, and the checkpoints that carry them. No Django."""
 
 import hashlib
 import json
@@ -38,6 +38,11 @@ def is_signed(text: str, signature: str, public_key: str) -> bool:
 
 def hash_of(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def salted_hash(salt: str, kind: str, text: str) -> str:
+    """A hash that anyone who is given the salt can check, and nobody once it is erased."""
+    return hashlib.sha256(f"{salt}\n{kind}\n{text}".encode()).hexdigest()
 
 
 @dataclass(frozen=True)

@@ -7,5 +7,7 @@ class CallsConfig(AppConfig):
     def ready(self) -> None:
         from toolhub.audit.sealer import Sealer
         from toolhub.calls import sweep
+        from toolhub.calls.verifier import Launcher
 
         sweep.other_jobs["sealer"] = Sealer()
+        sweep.other_jobs["verifier"] = Launcher()

@@ -1,7 +1,6 @@
 """Keyed hashes and encryption, each under its own key derived from the secret key."""
 
 import base64
-import hashlib
 import hmac
 import json
 import os
@@ -11,6 +10,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from django.conf import settings
 
 from toolhub.audit.keys import derive
+from toolhub.audit.signatures import salted_hash as salted_hash
 from toolhub.tools import jsontext
 
 _NONCE_BYTES = 12
@@ -20,11 +20,6 @@ def keyed_hash(purpose: str, value: Any) -> str:
     """A hash that cannot be used to guess the value, which may hold a secret."""
     key = derive(settings.SECRET_KEY, purpose)
     return hmac.digest(key, jsontext.canonical(value).encode(), "sha256").hex()
-
-
-def salted_hash(salt: str, kind: str, text: str) -> str:
-    """A hash that anyone who is given the salt can check, and nobody once it is erased."""
-    return hashlib.sha256(f"{salt}\n{kind}\n{text}".encode()).hexdigest()
 
 
 def encrypt(value: Any, *, owner: str) -> str:

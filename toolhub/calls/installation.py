@@ -2,7 +2,7 @@
 
 import fcntl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
+from toolhub.audit import keys, sealing
+from toolhub.audit.signatures import BrokenRecord
 from toolhub.calls.crypto import keyed_hash
 from toolhub.calls.models import Installation
 
@@ -52,6 +54,18 @@ def check_secret_key() -> None:
             "The secret key is not the one that this database was made with. Set "
             "TOOLHUB_SECRET_KEY to that one, or put its secret.key back in TOOLHUB_HOME."
         )
+
+
+def check_signing_key() -> None:
+    """For a server, which seals. Other processes have no use for the signing key."""
+    with suppress(BrokenRecord):  # Damage is for the sealer and verification to report.
+        last = sealing.latest()
+        if last and not keys.holding(last.says["key"]):
+            raise NotReady(
+                "The signing key is not the one that the record was last sealed with. Set "
+                "TOOLHUB_SIGNING_KEY to that one, or put its signing.key back in TOOLHUB_HOME. "
+                "If it is gone for good, run `toolhub audit rotate-key --lost`."
+            )
 
 
 @cache

@@ -1,72 +1,205 @@
-"""Checking the record, and that each call still says what its events say."""
+"""Checking the whole record: every chain, every call against its events, and the seals."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, field, replace
 from itertools import islice
+from typing import Any, cast
+from uuid import UUID
 
-from toolhub.audit.events import check_chain
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
+
+from toolhub.audit import chains, events, keys, sealing, seals, witness
+from toolhub.audit.actors import Actor
 from toolhub.audit.models import Chain, Event
-from toolhub.audit.signatures import BrokenRecord
-from toolhub.calls.crypto import salted_hash
-from toolhub.calls.models import Call, Decision
+from toolhub.audit.signatures import BrokenRecord, Signed, hash_of, salted_hash
+from toolhub.audit.snapshot import snapshot
+from toolhub.calls.agreement import CALL_COLUMNS, DECISION_COLUMNS, Digest, check_call
+from toolhub.calls.models import Call, Decision, Installation, Payload, PolicyVersion, ToolVersion
 
-_CALLS_AT_ONCE = 200
+VERIFIED = "verified"
+FAILED = "verification_failed"
 
+_CALLS_AT_ONCE = 500
+_PAYLOADS_AT_ONCE = 50  # Each may be megabytes.
+_EVENTS_AT_ONCE = 2000
+_SHORT = 40
+_SEALS_SHARE = 0.2  # Of the time that it all takes.
+_CALL_CHAIN = re.compile("call:[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-f]{8}")
 
-def verify() -> Iterator[int]:
-    """Check everything, yielding counts of events as it goes. Raises `BrokenRecord`."""
-    for chain in Chain.objects.all():
-        events = Event.objects.filter(chain=chain.name, seq__lte=chain.length).order_by("seq")
-        check_chain(chain.name, events.iterator(), chain.length, chain.head)
-        yield chain.length
-    calls = Call.objects.select_related("agent").order_by("id").iterator()
-    while some := list(islice(calls, _CALLS_AT_ONCE)):
-        by_chain = defaultdict(list)
-        for event in Event.objects.filter(chain__in=[call.chain for call in some]).order_by("seq"):
-            by_chain[event.chain].append(event)
-        for call in some:
-            _check_call(call, [one for one in by_chain[call.chain] if one.seq <= call.revision])
-        yield sum(call.revision for call in some)
+other_checks: list[Callable[[], None]] = []
+"""Higher apps add to this. Each compares its rows with events that have been checked by then."""
 
 
-def _check_call(call: Call, events: list[Event]) -> None:
-    check_chain(call.chain, events, call.revision, call.head)
-    said = {"agent": events[0].actor, **{k: v for event in events for k, v in event.data.items()}}
-    stored = {
-        "agent": str(call.agent.actor),
-        "tool": call.tool,
-        "version": call.version_id,
-        "status": call.status,
-        "digest": call.digest,
-        "attempt": call.attempt,
-        "requirements": call.requirements,
-        "grant": call.grant_id,
-    }
-    for name, value in stored.items():
-        if said[name] != value:
-            raise BrokenRecord(f"{call.chain}: its {name} is not what its events say")
-    digests = {
-        (event.seq, kind): digest
-        for event in events
-        for kind, digest in event.data["payloads"].items()
-    }
-    found = {(one.seq, one.kind): salted_hash(call.salt, one.kind, one.text) for one in call.stored}
-    if differing := sorted(key for key, _ in digests.items() ^ found.items()):
-        seq, kind = differing[0]
-        raise BrokenRecord(f"{call.chain}: its {kind} does not match event {seq}")
-    _check_decisions(call, events)
+@dataclass
+class Findings:
+    events: int = 0
+    sealed: int = 0
+    checkpoints: int = 0
+    compared_with: list[int] = field(default_factory=list)  # Checkpoints kept elsewhere.
+    first_break: str = ""
 
 
-def _check_decisions(call: Call, events: list[Event]) -> None:
-    said = [
-        (event.seq, event.actor, event.data["decision"], event.data["digest"], event.data["groups"])
-        for event in events
-        if "decision" in event.data
-    ]
-    decisions = Decision.objects.filter(call=call, seq__lte=call.revision).order_by("seq")
-    stored = [
-        (one.seq, str(one.reviewer.actor), one.decision, one.digest, one.groups)
-        for one in decisions.select_related("reviewer")
-    ]
-    if said != stored:
-        raise BrokenRecord(f"{call.chain}: its decisions are not what its events say")
+def verify(
+    kept: Sequence[Signed] = (), findings: Findings | None = None
+) -> Generator[int, None, None]:
+    """Check the record as it is now, and against checkpoints `kept` elsewhere.
+
+    Yields steps of progress that add up to the number of events. Raises `BrokenRecord`.
+    """
+    findings = findings or Findings()
+    seen, held_key = witness.seen(), keys.current().public_key
+    with snapshot():
+        findings.events = Event.objects.count()
+        told, done = 0, 0.0
+        try:
+            for share, counts in [
+                (1 - _SEALS_SHARE, _check_chains(findings.events)),
+                (_SEALS_SHARE, seals.check_seals(held_key)),
+            ]:
+                with closing(counts):
+                    for count in counts:
+                        done += count * share
+                        yield int(done) - told
+                        told = int(done)
+        except (ValueError, TypeError, AttributeError) as error:
+            raise BrokenRecord(
+                f"a row holds a value that Toolhub never writes ({error})"
+            ) from error
+        for one in kept:
+            seals.check_kept(one)
+        witness.check(seen)
+        if last := sealing.latest():
+            findings.sealed, findings.checkpoints = last.says["size"], last.says["number"]
+    yield findings.events - told
+
+
+def examine(kept: Sequence[Signed], progress: Callable[[int, int], object]) -> Findings:
+    """Verify, telling `progress` how many events are done and how many there are."""
+    findings, done = Findings(compared_with=[one.says["number"] for one in kept]), 0
+    try:
+        with closing(verify(kept, findings)) as steps:
+            for step in steps:
+                done += step
+                progress(done, findings.events)
+    except BrokenRecord as error:
+        # It may quote the database, and goes to a terminal.
+        findings.first_break = str(error)[:500].encode("unicode_escape").decode()
+    return findings
+
+
+def note(findings: Findings, *, actor: Actor) -> None:
+    """Put the outcome of a verification on the record."""
+    kind = FAILED if findings.first_break else VERIFIED
+    with transaction.atomic():
+        events.log(events.VERIFICATIONS, kind, actor=actor, **asdict(findings))
+
+
+def _check_chains(total: int) -> Generator[int, None, None]:
+    checked = 0
+    for part in (_check_named_chains(), _check_calls()):
+        for count in part:
+            checked += count
+            yield count
+    if checked != total:
+        raise BrokenRecord(f"{_a_stray_chain()}: its events are there, but its own row is gone")
+    for check in (_check_policies, _check_tools, *other_checks):
+        check()
+
+
+def _check_named_chains() -> Iterator[int]:
+    """Most are short, and are read many at once. A few, such as the sign-ins, never end."""
+    after, ordered = "", _named_chains().order_by("name").values_list("name", "length", "head")
+    while page := list(ordered.filter(name__gt=after)[:_CALLS_AT_ONCE]):
+        after, ends = page[-1][0], {name: (length, head) for name, length, head in page}
+        short = [name for name, (length, _) in ends.items() if length <= _SHORT]
+        rows = _grouped(Event.objects.filter(chain__in=short), "chain", chains.COLUMNS)
+        for name in short:
+            yield sum(1 for _ in chains.walk(name, rows[name], *ends.pop(name)))
+        for name, end in ends.items():
+            long = Event.objects.filter(chain=name).order_by("seq").values_list(*chains.COLUMNS)
+            with _streamed(long, _EVENTS_AT_ONCE) as stream:
+                bodies = chains.walk(name, stream, *end)
+                while count := sum(1 for _ in islice(bodies, _EVENTS_AT_ONCE)):
+                    yield count
+
+
+def _named_chains() -> QuerySet[Chain]:
+    """A row here must not be able to stand in for a call that was removed."""
+    return Chain.objects.exclude(name__startswith="call:")
+
+
+def _check_policies() -> None:
+    applying = Event.objects.filter(chain=events.CONFIGURATION, kind="policy_applied")
+    applied = {one.data["version"]: one.data["digest"] for one in applying}
+    with _streamed(PolicyVersion.objects.values_list("id", "text"), _PAYLOADS_AT_ONCE) as texts:
+        stored = {number: hash_of(text) for number, text in texts}
+    if differing := stored.items() ^ applied.items():
+        raise BrokenRecord(f"version {min(differing)[0]} of the policy is not what was applied")
+    if Installation.objects.values_list("policy", flat=True).first() != max(applied, default=None):
+        raise BrokenRecord("the policy in force is not the one that was last applied")
+
+
+def _check_tools() -> None:
+    with _streamed(ToolVersion.objects.all(), _PAYLOADS_AT_ONCE) as versions:
+        for version in versions:
+            definition = version.as_definition()
+            as_stored = replace(definition, output_schema=version.output_schema)
+            if version.digest not in (definition.digest, as_stored.digest):
+                raise BrokenRecord(f"the tool {version} does not match its digest")
+
+
+def _check_calls() -> Iterator[int]:
+    after = UUID(int=0)
+    ordered = Call.objects.order_by("id").values(*CALL_COLUMNS)
+    while calls := cast(list[dict[str, Any]], list(ordered.filter(id__gt=after)[:_CALLS_AT_ONCE])):
+        within = {"call__gt": after, "call__lte": calls[-1]["id"]}
+        names = [f"call:{call['id']}" for call in calls]
+        rows = _grouped(Event.objects.filter(chain__in=names), "chain", chains.COLUMNS)
+        decisions = _grouped(Decision.objects.filter(**within), "call", DECISION_COLUMNS)
+        payloads = _digests(Payload.objects.filter(**within), calls)
+        for call, name in zip(calls, names, strict=True):
+            if call["id"] <= after:
+                raise BrokenRecord(f"{name}: it is there twice")
+            after = call["id"]
+            bodies = list(chains.walk(name, rows[name], call["revision"], call["head"]))
+            check_call(call, bodies, payloads[after], decisions[after])
+        yield sum(call["revision"] for call in calls)
+
+
+def _grouped(rows: QuerySet[Any], key: str, columns: Sequence[str]) -> dict[Any, list[Any]]:
+    groups = defaultdict(list)
+    for row in rows.order_by(key, "seq").values_list(key, *columns):
+        groups[row[0]].append(row[1:])
+    return groups
+
+
+def _digests(payloads: QuerySet[Payload], calls: list[dict[str, Any]]) -> dict[UUID, list[Digest]]:
+    salts = {call["id"]: call["salt"] for call in calls}
+    found = defaultdict(list)
+    rows = payloads.values_list("call", "seq", "kind", "size", "text")
+    with _streamed(rows, _PAYLOADS_AT_ONCE) as stream:
+        for call_id, seq, kind, size, text in stream:
+            digest = salted_hash(salts.get(call_id, ""), kind, text) if size == len(text) else ""
+            found[call_id].append((seq, kind, digest))
+    return found
+
+
+def _a_stray_chain() -> str:
+    named = _named_chains().filter(name=OuterRef("chain"))
+    names = Event.objects.exclude(Exists(named)).order_by("chain").values_list("chain", flat=True)
+    with _streamed(names.distinct(), _EVENTS_AT_ONCE) as stream:
+        while some := list(islice(stream, _CALLS_AT_ONCE)):
+            ids = [UUID(name[5:]) for name in some if _CALL_CHAIN.fullmatch(name)]
+            known = Call.objects.filter(id__in=ids).values_list("id", flat=True)
+            if stray := set(some) - {f"call:{one}" for one in known}:
+                return str(min(stray))
+    return "a chain"
+
+
+def _streamed(rows: QuerySet[Any, Any], at_once: int) -> "closing[Generator[Any, None, None]]":
+    """PostgreSQL's cursor must be closed before its snapshot ends, also after a break."""
+    return closing(cast(Generator[Any, None, None], rows.iterator(at_once)))

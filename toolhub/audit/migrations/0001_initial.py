@@ -24,6 +24,7 @@ class Migration(migrations.Migration):
                 ),
                 ("requested_by", models.CharField(max_length=200)),
                 ("requested_at", models.DateTimeField()),
+                ("kept", models.TextField(blank=True)),
                 ("alive_at", models.DateTimeField(null=True)),
                 ("percent", models.PositiveSmallIntegerField(default=0)),
             ],

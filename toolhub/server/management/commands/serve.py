@@ -12,6 +12,7 @@ from django.db import connection
 from agents.models import Agent, Person
 from toolhub import command
 from toolhub.calls import catalogue
+from toolhub.calls.installation import check_signing_key
 from toolhub.demo import setup as demo
 from toolhub.server import footprint, startup
 from toolhub.server.serving import Server
@@ -27,6 +28,7 @@ class Command(command.Command):
         startup.add_arguments(parser)
 
     def run(self, host: str, port: int, tools: list[str], concurrency: int, **options: Any) -> None:
+        check_signing_key()
         _allow_many_connections()
         footprint.import_rest_framework_alone()
         with _only_server(), _listen(host, port) as listener:

@@ -1,0 +1,94 @@
+"""Whether what is stored of a call is what its events say."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from toolhub.audit.chains import Body
+from toolhub.audit.receipts import ERASED
+from toolhub.audit.signatures import BrokenRecord
+from toolhub.calls.status import SUBMITTED, UNFINISHED
+
+CALL_COLUMNS = (
+    *("id", "revision", "head", "salt", "agent__name", "tool", "version", "status", "digest"),
+    *("attempt", "requirements", "grant", "needs_approval", "reviewed", "batch", "retry_of"),
+    *("created_at", "finished_at", "erased_at", "rules"),
+)
+DECISION_COLUMNS = ("seq", "reviewer__name", "decision", "digest", "groups", "lapsed", "created_at")
+
+# A call's times are read from the clock a moment before its event's is.
+_LEEWAY = timedelta(minutes=10)
+
+Digest = tuple[int, str, str]
+"""Of a payload: its event's number, its kind, and its salted hash."""
+
+
+def check_call(
+    call: dict[str, Any], events: list[Body], payloads: list[Digest], decisions: list[Any]
+) -> None:
+    name = events[0]["chain"]
+    said: dict[str, Any] = {"status": SUBMITTED}
+    digests: list[Digest] = []
+    lapsed: list[int] = []
+    rules: set[str] = set()
+    votes, moved_at, is_erased = [], "", False
+    for event in events:
+        data, seq = event["data"], event["seq"]
+        # A status that was forged and then acted on shows only here: the row has moved on since.
+        if data.get("from", data["status"]) != said["status"]:
+            raise BrokenRecord(f"{name}: its status was changed with no event before event {seq}")
+        said |= data
+        if "from" in data:
+            moved_at = event["at"]
+        if event["kind"] == ERASED:
+            digests, is_erased = [], True
+        digests += [(seq, kind, digest) for kind, digest in data["payloads"].items()]
+        rules.update(data.get("rules", ()))
+        lapsed += data.get("lapsed", ())
+        if "decision" in data:
+            votes.append(event)
+    agrees = {
+        "agent": f"agent:{call['agent__name']}" == events[0]["actor"],
+        "tool": call["tool"] == said["tool"],
+        "version": call["version"] == said["version"],
+        "status": call["status"] == said["status"],
+        "digest": call["digest"] == said["digest"],
+        "attempt": call["attempt"] == said["attempt"],
+        "list of requirements": call["requirements"] == said["requirements"],
+        "list of rules": call["rules"] == sorted(rules),
+        "grant": call["grant"] == said["grant"],
+        "need for approval": call["needs_approval"] == (said["effect"] != "allow"),
+        "batch": _text(call["batch"]) == said.get("batch"),
+        "link to an earlier call": _text(call["retry_of"]) == said.get("retry_of"),
+        "time of submission": _is_about(call["created_at"], events[0]["at"]),
+        "time of ending": said["status"] in UNFINISHED or _is_about(call["finished_at"], moved_at),
+        "mark of erasure": bool(call["erased_at"]) == is_erased,
+    }
+    if not all(agrees.values()):
+        what = next(what for what, does in agrees.items() if not does)
+        raise BrokenRecord(f"{name}: its {what} is not what its events say")
+    _check_payloads(name, digests, payloads)
+    stored = [(seq, f"person:{person}", *rest) for seq, person, *rest in decisions]
+    if stored != [_vote(event, lapsed) for event in votes] or call["reviewed"] != bool(votes):
+        raise BrokenRecord(f"{name}: its decisions are not what its events say")
+
+
+def _check_payloads(name: str, said: list[Digest], stored: list[Digest]) -> None:
+    if sorted(said) == sorted(stored):
+        return
+    seq, kind, _ = min(set(said) ^ set(stored), default=stored[0] if stored else said[0])
+    if not any(one[:2] == (seq, kind) for one in stored):
+        raise BrokenRecord(f"{name}: its {kind} of event {seq} is gone, and was not erased")
+    raise BrokenRecord(f"{name}: its {kind} does not match event {seq}")
+
+
+def _vote(event: Body, lapsed: list[int]) -> tuple[Any, ...]:
+    data, seq, at = event["data"], event["seq"], datetime.fromisoformat(event["at"])
+    return seq, event["actor"], data["decision"], data["digest"], data["groups"], seq in lapsed, at
+
+
+def _is_about(stored: datetime | None, said: str) -> bool:
+    return stored is not None and abs(stored - datetime.fromisoformat(said)) < _LEEWAY
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)

@@ -1,0 +1,119 @@
+"""Verification on request, in a process of its own: on a thread it would slow every reply."""
+
+import atexit
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from django.db import DatabaseError, IntegrityError, connection, transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+import toolhub
+from toolhub.audit.actors import Actor
+from toolhub.audit.models import Verification
+from toolhub.audit.signatures import Signed
+from toolhub.calls import verification
+from toolhub.calls.refusals import Conflict
+
+SILENCE = timedelta(seconds=30)
+"""A verification that has said nothing for this long was interrupted."""
+
+_BOOTSTRAP = (
+    "import os, sys; os.nice(5); sys.path[:0] = {sys.argv[1]} - set(sys.path); "
+    "import django; django.setup(); "
+    "from toolhub.calls.verifier import main; main(sys.argv[2])"
+)
+
+
+def request(kept: Signed | None = None, *, actor: Actor) -> None:
+    """Have some server verify the record. One verification runs at a time."""
+    try:
+        with transaction.atomic():
+            Verification.objects.filter(alive_at__lte=timezone.now() - SILENCE).delete()
+            Verification.objects.create(
+                requested_by=actor.name,
+                requested_at=timezone.now(),
+                kept=json.dumps(kept.as_json()) if kept else "",
+            )
+    except IntegrityError:
+        raise Conflict("A verification is already under way. Wait for it to end.") from None
+
+
+def was_interrupted(asked: Verification) -> bool:
+    return asked.alive_at is not None and asked.alive_at <= timezone.now() - SILENCE
+
+
+class Launcher:
+    """The job that starts the verification that was asked for."""
+
+    def __init__(self) -> None:
+        self._running: tuple[subprocess.Popen[bytes], datetime] | None = None
+
+    def __call__(self) -> None:
+        if self._running:
+            if self._running[0].poll() is None:
+                return
+            self._end()
+        asked = Verification.objects.filter(alive_at=None).values_list("requested_at", flat=True)
+        if (at := asked.first()) and _row(at).filter(alive_at=None).update(alive_at=timezone.now()):
+            root = str(Path(toolhub.__file__).parent.parent)
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _BOOTSTRAP, root, at.isoformat()],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            self._running = process, at
+            atexit.register(self._end)
+
+    def _end(self) -> None:
+        if not self._running:
+            return
+        (process, at), self._running = self._running, None
+        atexit.unregister(self._end)
+        with process:
+            process.kill()
+        with suppress(DatabaseError):  # One that came to its end has removed its row.
+            _row(at).update(alive_at=timezone.now() - SILENCE)
+
+
+def main(requested_at: str) -> None:
+    row = _row(datetime.fromisoformat(requested_at))
+    asked, percent = row.get(), 0
+
+    def advance(done: int, total: int) -> None:
+        nonlocal percent
+        percent = 100 * done // max(total, 1)
+
+    def report() -> None:
+        """On a thread, whose connection is outside the verification's snapshot."""
+        while True:
+            time.sleep(1)
+            try:
+                row.update(alive_at=timezone.now(), percent=percent)
+            except DatabaseError:
+                connection.close()
+
+    for job in (report, _end_with_the_server):
+        threading.Thread(target=job, daemon=True).start()
+    kept = [Signed(**json.loads(asked.kept))] if asked.kept else []
+    findings = verification.examine(kept, advance)
+    with transaction.atomic():
+        verification.note(findings, actor=Actor("person", asked.requested_by))
+        row.delete()
+
+
+def _end_with_the_server() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+def _row(requested_at: datetime) -> QuerySet[Verification]:
+    return Verification.objects.filter(requested_at=requested_at)
