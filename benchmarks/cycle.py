@@ -1,0 +1,100 @@
+"""Submit, approve, run, result: Toolhub in both modes, in turn with DBOS and LangGraph."""
+
+import argparse
+import json
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from contextlib import ExitStack, closing
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks import load
+from tests.rig.fixtures import LEDGER_TOOLS
+from tests.rig.services import Postgres, Redis
+from tests.rig.stack import ROOT, Stack
+
+CLIENTS = 16
+COLUMNS = ["p50 ms", "p99 ms", f"cycles/s, {CLIENTS} clients"]
+
+
+def start_toolhub(running, folder, **services):
+    folder.mkdir()
+    stack = running.enter_context(Stack(folder, LEDGER_TOOLS, **services))
+    load.apply_policy(stack)
+    return stack
+
+
+def start_peer(running, name, postgres, folder):
+    peer = subprocess.Popen(
+        [sys.executable, "-m", "benchmarks.peers", name, postgres.new_database()],
+        cwd=ROOT,
+        env={**os.environ, "SCRATCH": str(folder)},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    running.enter_context(peer)
+
+    def run(clients, count):
+        print(clients, count, file=peer.stdin, flush=True)
+        return json.loads(peer.stdout.readline())
+
+    return run
+
+
+def contenders(running):
+    """By name, functions that run so many cycles from so many clients."""
+    folder = Path(running.enter_context(tempfile.TemporaryDirectory()))
+    postgres = running.enter_context(closing(Postgres(durable=True)))
+    redis = running.enter_context(closing(Redis()))
+    stacks = {
+        "SQLite": start_toolhub(running, folder / "embedded"),
+        "PostgreSQL": start_toolhub(running, folder / "production", postgres=postgres, redis=redis),
+    }
+    found = {}
+    for name, stack in stacks.items():
+        found[f"Toolhub, {name}"] = partial(load.run, stack, load.Client.reviewed_cycle)
+    for name in "DBOS", "LangGraph":
+        found[f"{name} {version(name)}"] = start_peer(running, name, postgres, folder)
+    for name, stack in stacks.items():
+        found[f"Toolhub, {name}, no approval"] = partial(load.run, stack, load.Client.allowed_cycle)
+    return found
+
+
+def measure(run, count):
+    times, _ = run(1, count)
+    _, seconds = run(CLIENTS, 2 * count)
+    return load.milliseconds(times, 50), load.milliseconds(times, 99), 2 * count / seconds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
+    parser.add_argument("--calls", type=int, default=200, help="a round; default: %(default)s")
+    options = parser.parse_args()
+    print(f"{os.cpu_count()} cores, Python {platform.python_version()}", flush=True)
+    rounds = defaultdict(list)
+    with ExitStack() as running:
+        runs = contenders(running)
+        for run in runs.values():
+            run(CLIENTS, 100)  # To warm up.
+        for _ in range(options.rounds):
+            for name, run in runs.items():
+                rounds[name].append(measure(run, options.calls))
+    print(f"{'':<34}" + "".join(f"{column:>24}" for column in COLUMNS))
+    for name, figures in rounds.items():
+        cells = [
+            f"{statistics.median(column):.1f} ({min(column):.0f}-{max(column):.0f})"
+            for column in zip(*figures, strict=True)
+        ]
+        print(f"{name:<34}" + "".join(f"{cell:>24}" for cell in cells))
+
+
+if __name__ == "__main__":
+    main()
