@@ -1,5 +1,6 @@
 """What each caller may see of, and do to, a call."""
 
+from contextlib import suppress
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -8,6 +9,9 @@ from agents.models import Agent, Caller
 from toolhub.calls import cancelling
 from toolhub.calls.models import Batch, Call
 from toolhub.calls.refusals import Forbidden, NotFound
+from toolhub.statements import Select
+
+_with_id = Select(lambda call_id: Call.objects.select_related("agent").filter(id=call_id))
 
 
 def visible_calls(caller: Caller) -> QuerySet[Call]:
@@ -17,10 +21,12 @@ def visible_calls(caller: Caller) -> QuerySet[Call]:
 
 def find_call(caller: Caller, call_id: UUID | str) -> Call:
     """Another agent's call is as absent as one that never was."""
-    try:
-        return visible_calls(caller).get(id=UUID(str(call_id)))
-    except (Call.DoesNotExist, ValueError):
-        raise NotFound("There is no call with this id.") from None
+    with suppress(ValueError):
+        call_id = UUID(str(call_id))
+    for call in _with_id(call_id) if isinstance(call_id, UUID) else ():
+        if not isinstance(caller, Agent) or call.agent_id == caller.pk:
+            return call
+    raise NotFound("There is no call with this id.")
 
 
 def find_batch(caller: Caller, batch_id: UUID | str) -> Batch:

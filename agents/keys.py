@@ -12,9 +12,12 @@ from agents.models import Agent, Caller, Key
 from toolhub.audit.events import timestamp
 from toolhub.calls.refusals import Conflict, NotFound
 from toolhub.policy.durations import spell
+from toolhub.statements import Select
 
 USE_PRECISION = timedelta(minutes=1)
 _HINT_LENGTH = 10
+
+_with_hash = Select(lambda text: Key.objects.filter(hash=text).select_related("agent", "person"))
 
 # When keys were used, by hash, until `save_uses`: checking a key never waits to write.
 _uses: dict[str, datetime] = {}
@@ -65,7 +68,7 @@ def working_at(moment: datetime, keys: QuerySet[Key]) -> QuerySet[Key]:
 
 
 def owner_of(secret: str) -> Caller | None:
-    for key in Key.objects.filter(hash=_hash(secret)).select_related("agent", "person"):
+    for key in _with_hash(_hash(secret)):
         if key.is_live:
             now = timezone.now()
             if key.last_used_at is None or now - key.last_used_at >= USE_PRECISION:

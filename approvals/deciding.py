@@ -8,6 +8,7 @@ from uuid import UUID
 from agents.models import Caller, Person
 from approvals import granting
 from approvals.eligibility import as_reviewer, bar_to_approving, bar_to_rejecting
+from toolhub import statements
 from toolhub.audit.actors import SERVER
 from toolhub.builtin.answers import BadAnswer, read_answers
 from toolhub.calls import governing, policies, quorum
@@ -101,7 +102,7 @@ def vote(call: Call, reviewer: Person, decision: str, said: dict[Kind, Any]) -> 
     else:
         waiting = quorum.holding(required, call.held_at or call.created_at)
         event = record(call, "voted", **waiting, **change)
-    cast = Decision.objects.create(
+    cast = Decision(
         call=call,
         seq=event.seq,
         reviewer=reviewer,
@@ -110,4 +111,5 @@ def vote(call: Call, reviewer: Person, decision: str, said: dict[Kind, Any]) -> 
         groups=reviewer.groups,
         created_at=event.at,
     )
+    statements.insert(cast)
     votes.append(cast)

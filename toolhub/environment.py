@@ -93,6 +93,7 @@ def database(home: Path) -> dict[str, Any]:
     defaults = {
         "connect_timeout": 5,
         "application_name": "toolhub",
+        "prepare_threshold": 2,  # Only `toolhub.statements` uses cursors that can prepare.
         # A process that is paused or cut off in mid-transaction must not keep its locks.
         "options": "-c idle_in_transaction_session_timeout=20s",
     }

@@ -11,11 +11,14 @@ from toolhub.audit.events import timestamp
 from toolhub.audit.models import Event
 from toolhub.calls.models import Call
 from toolhub.calls.status import SUBMITTED, UNFINISHED, Status
+from toolhub.statements import Select
 
 logger = logging.getLogger(__name__)
 
 GATHERING = timedelta(seconds=2)
 LONGEST_WARNING = timedelta(hours=1)
+
+_destinations = Select(lambda: Destination.objects.filter(is_removed=False).defer("sealed"))
 
 
 def hear(call: Call, event: Event) -> None:
@@ -25,7 +28,7 @@ def hear(call: Call, event: Event) -> None:
         topics, asks_people = _webhook_topics(event), _asks_people(event)
         if not (topics or asks_people):
             return
-        known = list(Destination.objects.filter(is_removed=False).defer("sealed"))
+        known = _destinations()
         webhooks = _webhooks(call, event, topics, known)
         routes = _routes(call, known) if asks_people else {}
         if webhooks or routes:

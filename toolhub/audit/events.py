@@ -6,6 +6,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
+from toolhub import statements
 from toolhub.audit import keys
 from toolhub.audit.actors import Actor
 from toolhub.audit.models import Chain, Event
@@ -42,7 +43,7 @@ def append(
     if not transaction.get_connection().in_atomic_block:
         raise RuntimeError("An event must be written in the transaction of its change.")
     event = build(chain, seq, previous, kind, actor=actor, data=data, at=timezone.now())
-    event.save(force_insert=True)
+    statements.insert(event)
     return event
 
 

@@ -76,7 +76,7 @@ def claim(call_id: UUID, worker: WorkerIdentity) -> tuple[Call, Tool] | None:
 def recheck(call: Call, *, actor: Actor) -> bool:
     """Whether a worker may go on with a `locked`, waiting call. If it never may, the call moves."""
     current = policies.in_force()
-    registration = Registration.objects.get(name=call.tool)
+    registration = catalogue.registration_of(call.tool)
     if call.is_overdue:
         transition(call, to=Status.EXPIRED, actor=actor)
         return False

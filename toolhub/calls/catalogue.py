@@ -14,6 +14,7 @@ from toolhub.audit import events
 from toolhub.audit.actors import SERVER, Actor
 from toolhub.calls import policies
 from toolhub.calls.models import Registration, ToolVersion
+from toolhub.statements import Select
 from toolhub.tools import jsontext
 from toolhub.tools.agent import BuiltInAgent
 from toolhub.tools.definition import NAME
@@ -32,6 +33,7 @@ class Shelf(Protocol):
     def held_because(self, name: str) -> str: ...
 
 
+_registrations = Select(lambda name: Registration.objects.filter(name=name))
 _shelf: Shelf
 _refreshing = threading.Lock()
 _toolbox = Toolbox()
@@ -147,5 +149,9 @@ def withdraw(name: str, kind: str, *, actor: Actor) -> None:
 
 def current(name: str) -> Definition | None:
     """The definition in force across the installation, or None if the tool has been removed."""
-    registration = Registration.objects.filter(name=name).first()
-    return registration.definition if registration else None
+    return registration_of(name).definition
+
+
+def registration_of(name: str) -> Registration:
+    """As it is now. A name that was never registered is like a tool that has been removed."""
+    return next(iter(_registrations(name)), None) or Registration(name=name)

@@ -6,12 +6,14 @@ from uuid import UUID
 
 from django.utils import timezone
 
+from toolhub import statements
 from toolhub.calls.messages import INVALID_RESULT
 from toolhub.calls.models import Call, Kind, RequestKey
 from toolhub.calls.refusals import Conflict
 from toolhub.calls.retries import standing_retry
 from toolhub.calls.status import Status
 from toolhub.calls.transitions import locked
+from toolhub.statements import Select
 from toolhub.tools import jsontext
 from toolhub.tools.tool import Tool
 
@@ -20,6 +22,13 @@ if TYPE_CHECKING:
 
 TOOL_KEY_LIFETIME = timedelta(hours=24)
 REJECTION_MEMORY = timedelta(minutes=10)
+
+_used_keys = Select(lambda agent, key: RequestKey.objects.filter(agent=agent, key=key))
+_rejected_since = Select(
+    lambda fingerprint, since: Call.objects.filter(
+        fingerprint=fingerprint, status=Status.REJECTED, finished_at__gte=since
+    )
+)
 
 
 def as_sent(arguments: Any) -> Any:
@@ -34,7 +43,7 @@ def as_sent(arguments: Any) -> Any:
 
 def earlier_request(agent: "Agent", key: str | None, fingerprint: str) -> UUID | None:
     """The id of what the first request with this `Idempotency-Key` made."""
-    used = RequestKey.objects.filter(agent=agent, key=key).first() if key else None
+    used = next(iter(_used_keys(agent.pk, key)), None) if key else None
     if used and used.fingerprint != fingerprint:
         raise Conflict(
             f"The Idempotency-Key {key!r} was already used for a different request. "
@@ -46,7 +55,7 @@ def earlier_request(agent: "Agent", key: str | None, fingerprint: str) -> UUID |
 def remember_request(agent: "Agent", key: str | None, fingerprint: str, target: UUID) -> None:
     """Take the key. Of requests that race for it, all but one get an `IntegrityError`."""
     if key:
-        RequestKey.objects.create(agent=agent, key=key, fingerprint=fingerprint, target=target)
+        statements.insert(RequestKey(agent=agent, key=key, fingerprint=fingerprint, target=target))
 
 
 def holder_of_key(tool: Tool, new: Call) -> Call | None:
@@ -83,6 +92,5 @@ def _still_holds_key(call: Call, tool: Tool) -> bool:
 
 def recent_rejection(new: Call) -> Call | None:
     """The same call, if a reviewer has just turned it down."""
-    since = timezone.now() - REJECTION_MEMORY
-    same = Call.objects.filter(fingerprint=new.fingerprint, status=Status.REJECTED)
-    return same.filter(finished_at__gte=since).order_by("-id").first()
+    rejected = _rejected_since(new.fingerprint, timezone.now() - REJECTION_MEMORY)
+    return max(rejected, key=lambda call: call.id, default=None)

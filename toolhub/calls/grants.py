@@ -1,33 +1,38 @@
 """Using a grant in place of asking."""
 
 import dataclasses
+from datetime import datetime
 from typing import Any
 
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from toolhub.calls import quorum
 from toolhub.calls.models import Call, Grant
 from toolhub.calls.verdicts import Verdict
+from toolhub.statements import Select
 from toolhub.tools import jsontext
+
+
+def _usable(agent: int, tool: str, now: datetime) -> QuerySet[Grant]:
+    live = Grant.objects.filter(revoked_at=None, expires_at__gt=now, used__lt=F("uses"))
+    return live.filter(agent=agent, tool=tool)
+
+
+_oldest_usable_first = Select(
+    lambda agent, tool, now: _usable(agent, tool, now).select_related("granted_by").order_by("id")
+)
 
 
 def use_one(call: Call, verdict: Verdict, arguments: dict[str, Any]) -> Verdict | None:
     """Spend one use of a grant that covers a new call, if there is one."""
     if not verdict.is_grantable:
         return None
-    usable = Grant.objects.filter(
-        agent=call.agent,
-        tool=call.tool,
-        revoked_at=None,
-        expires_at__gt=timezone.now(),
-        used__lt=F("uses"),
-    )
-    for grant in usable.select_related("granted_by").order_by("id"):
+    terms = call.agent_id, call.tool, timezone.now()
+    for grant in _oldest_usable_first(*terms):
         # The update repeats the filter, so of two calls that race for the last use, one gets it.
-        if _covers(grant, call, verdict, arguments) and usable.filter(id=grant.id).update(
-            used=F("used") + 1
-        ):
+        still_usable = _usable(*terms).filter(id=grant.id)
+        if _covers(grant, call, verdict, arguments) and still_usable.update(used=F("used") + 1):
             return _lifted(verdict, grant)
     return None
 

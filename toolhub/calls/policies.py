@@ -6,8 +6,11 @@ from functools import lru_cache
 from toolhub.calls.models import Installation, PolicyVersion
 from toolhub.policy.evaluation import EMPTY, Policy
 from toolhub.policy.parsing import parse
+from toolhub.statements import Select
 
 EMPTY_TEXT = "rules: []\n"
+
+_state = Select(lambda: Installation.objects.values_list("policy", "policy__digest", "is_paused"))
 
 
 @dataclass(frozen=True)
@@ -20,8 +23,7 @@ class InForce:
 
 def in_force() -> InForce:
     """One query. A version is parsed once in each process."""
-    row = Installation.objects.values_list("policy", "policy__digest", "is_paused")
-    number, digest, is_paused = row.get()
+    [(number, digest, is_paused)] = _state()
     return InForce(number or 0, _parsed(number, digest) if number else EMPTY, is_paused)
 
 

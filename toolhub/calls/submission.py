@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.conf import settings
 from django.db import IntegrityError, OperationalError, transaction
+from django.db.models import Count
 from django.utils import timezone
 
 from toolhub.audit.actors import Actor
 from toolhub.calls import catalogue, duplicates, frozen, governing, grants, quorum
 from toolhub.calls.crypto import keyed_hash
 from toolhub.calls.messages import TOOL_DISABLED, rejection_of
-from toolhub.calls.models import Call, Kind, Registration
+from toolhub.calls.models import Call, Kind
 from toolhub.calls.refusals import LimitReached, UnknownTool
 from toolhub.calls.status import Status
 from toolhub.calls.verdicts import Stance, Verdict
+from toolhub.statements import Select
 from toolhub.tools import jsontext
 from toolhub.tools.context import ToolContext
 from toolhub.tools.errors import InvalidArguments
@@ -32,6 +34,14 @@ if TYPE_CHECKING:
 Stored = TypeVar("Stored")
 
 _DEADLOCK = "40P01"
+
+_count_pending = Select(
+    lambda agent: (
+        Call.objects.filter(agent=agent, status=Status.PENDING)
+        .values_list("agent")
+        .annotate(count=Count("*"))
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -154,7 +164,7 @@ def _verdict(call: Call, draft: Draft) -> Verdict:
     shown = draft.screening.arguments.shown
     stance = Stance.of(draft.screening, is_question=draft.tool.asks_questions)
     verdict = governing.judge(call, stance, shown, draft.request.context)
-    if Registration.objects.filter(name=call.tool, is_enabled=False).exists():
+    if not catalogue.registration_of(call.tool).is_enabled:
         return _refused(verdict, TOOL_DISABLED)
     if verdict.effect != "ask":
         return verdict
@@ -164,7 +174,7 @@ def _verdict(call: Call, draft: Draft) -> Verdict:
     if lifted := grants.use_one(call, verdict, shown):
         return lifted
     limit = settings.MAX_PENDING_CALLS
-    if Call.objects.filter(agent=call.agent, status=Status.PENDING).count() >= limit:
+    if any(count >= limit for _, count in _count_pending(call.agent_id)):
         raise LimitReached(
             f"This agent has reached its limit of {limit:,} pending calls "
             "(TOOLHUB_MAX_PENDING_CALLS). Wait for decisions, or cancel some."

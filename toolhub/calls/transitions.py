@@ -11,6 +11,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from toolhub import statements
 from toolhub.audit import events
 from toolhub.audit.actors import Actor
 from toolhub.audit.models import Event
@@ -29,6 +30,15 @@ listeners: list[Callable[[Call, Event], None]] = []
 """Higher apps add to this. Each is called after every event of a call, in its transaction."""
 
 
+def _for_update(call_id: UUID, *, wait: bool) -> QuerySet[Call]:
+    rows = Call.objects.select_for_update(of=("self",), no_key=True, skip_locked=not wait)
+    return rows.select_related("agent").filter(id=call_id)
+
+
+_locking = statements.Select(lambda call_id: _for_update(call_id, wait=True))
+_locking_if_free = statements.Select(lambda call_id: _for_update(call_id, wait=False))
+
+
 @contextmanager
 def locked(call_id: UUID | str, *, wait: bool = True) -> Iterator[Call]:
     """The call as it is now, in a transaction in which nobody else can change it.
@@ -37,8 +47,10 @@ def locked(call_id: UUID | str, *, wait: bool = True) -> Iterator[Call]:
     Without `wait`, a call that someone else has locked counts as not existing.
     """
     with transaction.atomic():
-        rows = Call.objects.select_for_update(of=("self",), no_key=True, skip_locked=not wait)
-        yield rows.select_related("agent").get(pk=call_id)
+        found = (_locking if wait else _locking_if_free)(UUID(str(call_id)))
+        if not found:
+            raise Call.DoesNotExist
+        yield found[0]
 
 
 def transition(
@@ -138,13 +150,11 @@ def _write(
     event = events.append(call.chain, seq, call.head, kind, actor=actor, data=facts)
     call.revision, call.head = seq, event.hash
     if seq == 1:
-        call.save(force_insert=True)
+        statements.insert(call)
         call.stored = []
-    elif not Call.objects.filter(pk=call.pk, revision=seq - 1).update(
-        **changes, revision=seq, head=event.hash
-    ):
+    elif not statements.update(call, [*changes, "revision", "head"], revision=seq - 1):
         raise IllegalTransition("The call was changed without holding its lock.")
-    Payload.objects.bulk_create(rows)
+    statements.insert(*rows)
     if "stored" in vars(call):
         call.stored += rows
     for listener in listeners:

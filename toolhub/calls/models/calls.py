@@ -18,6 +18,7 @@ from toolhub.calls.fields import JSONText
 from toolhub.calls.models.installation import ToolVersion, definition_of
 from toolhub.calls.requirements import Requirement
 from toolhub.calls.status import UNFINISHED, Status
+from toolhub.statements import Select
 from toolhub.tools.tool import Definition, Options
 
 if TYPE_CHECKING:
@@ -170,7 +171,7 @@ class Call(models.Model):
     @cached_property
     def stored(self) -> list["Payload"]:
         """Every payload up to this revision, oldest first."""
-        return list(self.payloads.filter(seq__lte=self.revision).order_by("seq"))
+        return _payloads(self.id, self.revision)
 
     def payload(self, kind: str, *, seq: int | None = None) -> "Payload | None":
         """The latest payload of a kind, or the one that event `seq` wrote."""
@@ -184,10 +185,7 @@ class Call(models.Model):
     @cached_property
     def votes(self) -> list["Decision"]:
         """Every decision, lapsed or not, oldest first."""
-        if not self.reviewed:
-            return []
-        decisions = self.decisions.filter(seq__lte=self.revision)
-        return list(decisions.select_related("reviewer").order_by("seq"))
+        return _decisions(self.id, self.revision) if self.reviewed else []
 
 
 class Kind(models.TextChoices):
@@ -289,3 +287,13 @@ class Progress(models.Model):
 
     def __str__(self) -> str:
         return f"{self.kind} #{self.number}"
+
+
+_payloads = Select(
+    lambda call, seq: Payload.objects.filter(call=call, seq__lte=seq).defer("terms").order_by("seq")
+)
+_decisions = Select(
+    lambda call, seq: (
+        Decision.objects.filter(call=call, seq__lte=seq).select_related("reviewer").order_by("seq")
+    )
+)
