@@ -11,6 +11,7 @@ from approvals.figures import reading
 from approvals.figures.counts import Counts, Histogram, Review, Timing, total
 from approvals.models import Dimension
 from toolhub.calls import policies
+from toolhub.calls.status import Status
 
 HASTY_SECONDS = 5
 ENOUGH = 10
@@ -36,7 +37,10 @@ class Reviewed:
 
     @property
     def url(self) -> str:
-        return self.stretch.calls(**{_FILTERS[self.dimension]: self.name})
+        return self._calls()
+
+    def _calls(self, **filters: str) -> str:
+        return self.stretch.calls(**{_FILTERS[self.dimension]: self.name}, **filters)
 
     @property
     def number(self) -> int:
@@ -48,11 +52,12 @@ class Reviewed:
 
     @property
     def outcomes(self) -> dict[str, Part]:
-        return {
-            review.value: Part(tone, review.title(), number, f"{number:,}", self.url)
-            for review, tone in _TONES.items()
-            for number in [self.counts[review]]
-        }
+        parts = {}
+        for review, tone in _TONES.items():
+            number = self.counts[review]
+            url = self._calls(status=Status.REJECTED) if review == Review.REJECTED else self.url
+            parts[review.value] = Part(tone, review.title(), number, f"{number:,}", url)
+        return parts
 
     @property
     def approved_share(self) -> str:
