@@ -1,13 +1,17 @@
 """The base of Toolhub's commands. Data goes to standard output, talk to standard error."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
+from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import InterfaceError, OperationalError
 
 from toolhub.calls.installation import NotReady, prepare_database
 from toolhub.calls.refusals import Refusal
+
+logger = logging.getLogger(__name__)
 
 
 class Command(BaseCommand):
@@ -37,7 +41,10 @@ class Command(BaseCommand):
         }
 
     def say(self, text: str) -> None:
-        self.stderr.write(text, style_func=str)
+        if settings.LOG_FORMAT == "json":
+            logger.info("%s", text)
+        else:
+            self.stderr.write(text, style_func=str)
 
     def table(self, header: Sequence[str], rows: Sequence[Sequence[object]], empty: str) -> None:
         if not rows:

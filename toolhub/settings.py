@@ -14,6 +14,8 @@ REDIS_URL = (
 )
 TRUSTED_PROXIES = environment.names("TOOLHUB_TRUSTED_PROXIES")
 ALLOWED_NETWORKS = environment.networks("TOOLHUB_ALLOWED_NETWORKS")
+METRICS_TOKEN = environment.text("TOOLHUB_METRICS_TOKEN")
+LOG_FORMAT = environment.choice("TOOLHUB_LOG_FORMAT", "text", "json")
 
 CONCURRENCY = environment.count("TOOLHUB_CONCURRENCY", 8)
 BATCH_CONCURRENCY = environment.count("TOOLHUB_BATCH_CONCURRENCY", 8)
@@ -162,12 +164,12 @@ SPECTACULAR_SETTINGS = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "formatters": {"masking": {"()": f"toolhub.logs.{'JSON' if LOG_FORMAT == 'json' else 'Text'}"}},
     "filters": {
         # Django logs every 5xx as an error, even a probe's "not ready yet".
         "crashes": {"()": "django.utils.log.CallbackFilter", "callback": lambda one: one.exc_info}
     },
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "masking"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "toolhub": {"level": "INFO"},

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from toolhub import logs
 from toolhub.calls import previews
 from toolhub.calls.interruption import Interruption
 from toolhub.calls.models import Call, Kind
@@ -22,12 +23,12 @@ _LONGEST_ERROR = 2000
 def preview_of(call: Call, tool: Tool, arguments: Arguments, interruption: Interruption) -> Preview:
     """Never raises: a preview that fails is a preview that says so."""
     assert tool.options.preview is not None
-    seconds = previews.seconds_for(call)
+    seconds, scrub = previews.seconds_for(call), scrubber_for(tool, arguments)
     ctx = context_for(
         call, tool, call.read(Kind.CONTEXT, {}), _cancellation=interruption.cancellation
     )
     try:
-        with interruption.after(seconds):
+        with logs.running(call.id, scrub), interruption.after(seconds):
             # A copy: after a recheck, these very arguments run.
             shown = take(tool.options.preview, copy.deepcopy(arguments.value), ctx)
     except BaseException as error:
@@ -35,7 +36,6 @@ def preview_of(call: Call, tool: Tool, arguments: Arguments, interruption: Inter
             return previews.failed("Timeout", f"It did not finish within {seconds:g} s.")
         message = private_text(tool, arguments, str(error))[:_LONGEST_ERROR]
         return previews.failed(type(error).__name__, message)
-    scrub = scrubber_for(tool, arguments)
     return {"status": "ready", **{key: scrub(value) for key, value in shown.items()}, "error": None}
 
 

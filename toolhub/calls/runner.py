@@ -9,6 +9,7 @@ from uuid import UUID
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection
 
+from toolhub import logs
 from toolhub.calls import attempts, frozen, previews
 from toolhub.calls.attempts import Outcome, WorkerIdentity
 from toolhub.calls.interruption import Interruption
@@ -76,7 +77,8 @@ def _attempt(call: Call, tool: Tool, looking: Interruption, running: Interruptio
 
 
 def _execute(call: Call, tool: Tool, arguments: Arguments, interruption: Interruption) -> Outcome:
-    reporter = Reporter(call, tool.options, scrubber_for(tool, arguments))
+    scrubber = scrubber_for(tool, arguments)
+    reporter = Reporter(call, tool.options, scrubber)
     ctx = context_for(
         call,
         tool,
@@ -86,7 +88,7 @@ def _execute(call: Call, tool: Tool, arguments: Arguments, interruption: Interru
         _on_progress=reporter.report,
     )
     try:
-        with interruption.after(tool.options.timeout):
+        with logs.running(call.id, scrubber), interruption.after(tool.options.timeout):
             result = execute(tool, arguments.value, ctx)
     except BaseException as error:
         return _raised(error, tool, arguments, interruption.ending)
