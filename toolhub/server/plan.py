@@ -15,3 +15,5 @@ class Plan:
     """A stream to the pool's parent: one order in JSON a line. Its closing means stop."""
     reports_fd: int
     """Datagrams from the pool's processes: how their start goes and, when embedded, hints."""
+    sources_fd: int
+    """The door through which the pool's processes reach the worker's MCP sources."""

@@ -47,7 +47,7 @@ class PoolHandle:
                 [sys.executable, "-P", "-u", "-c", _BOOTSTRAP, root, argument],
                 stdin=subprocess.DEVNULL,
                 stdout=sys.stderr,  # What tools print is talk, not data.
-                pass_fds=fds,
+                pass_fds=[*fds, self._plan.sources_fd],
                 start_new_session=True,
             )
         threading.Thread(target=self._send, args=[orders], name="orders", daemon=True).start()

@@ -20,6 +20,7 @@ from toolhub.calls.attempts import WorkerIdentity
 from toolhub.calls.interruption import CANCEL_SIGNAL
 from toolhub.calls.keeper import kill_group
 from toolhub.server.plan import Plan
+from toolhub.sources.mcp import channel
 from toolhub.tools import eventloop
 from toolhub.tools.loading import LoadError, load
 
@@ -37,6 +38,7 @@ class PoolProcess:
         self._reports = socket.socket(fileno=plan.reports_fd)
         self._reports.settimeout(1)
         self._reports.set_inheritable(False)
+        channel.use(socket.socket(fileno=plan.sources_fd))
         self._publisher: Publisher | None = None
 
     def start(self, **_: Any) -> None:

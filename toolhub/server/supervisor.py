@@ -16,7 +16,6 @@ from django.conf import settings
 from django.core.management.base import CommandError
 from django.db import InterfaceError, OperationalError
 
-from toolhub.calls import catalogue
 from toolhub.calls.attempts import WorkerIdentity
 from toolhub.calls.hints import Hint
 from toolhub.calls.installation import namespace
@@ -24,6 +23,7 @@ from toolhub.calls.keeper import Keeper, queues_held
 from toolhub.server.periodic import Periodic
 from toolhub.server.plan import Plan
 from toolhub.server.pool_handle import PoolHandle
+from toolhub.sources.mcp.hosting import Hosting
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +43,8 @@ class Supervisor:
         self._ticking = Periodic(
             "keeper", min(TICK_SECONDS, settings.LEASE_SECONDS / 8), self._tick
         )
-        self._following = Periodic("catalogue", FOLLOW_SECONDS, catalogue.refresh)
+        self._sources = Hosting(identity.actor)
+        self._following = Periodic("catalogue", FOLLOW_SECONDS, self._sources.follow)
         self._draining = False
         self._queues = _queues()
         self._pool = PoolHandle(self._plan, hear)
@@ -79,6 +80,7 @@ class Supervisor:
         self._ticking.stop()
         self._following.stop()
         self._pool.kill()
+        self._sources.stop()
         with contextlib.suppress(OperationalError, InterfaceError):
             self._keeper.tend(self._pool.process.pid)
             self._keeper.withdraw()
@@ -97,6 +99,7 @@ class Supervisor:
             queues=self._queues,
             orders_fd=orders_fd,
             reports_fd=reports_fd,
+            sources_fd=self._sources.door.fileno(),
         )
 
     def _tick(self) -> None:

@@ -1,5 +1,6 @@
 """Tools that are defined in the database, and the MCP servers that some of them come from."""
 
+import dataclasses
 import uuid
 from typing import Any
 
@@ -7,6 +8,7 @@ from django.db import models
 
 from toolhub.calls import crypto
 from toolhub.calls.fields import JSONText
+from toolhub.sources.mcp.server import Server
 
 
 class StoredTool(models.Model):
@@ -30,3 +32,55 @@ class StoredTool(models.Model):
 
     def seal(self, secrets: dict[str, Any]) -> None:
         self.sealed = crypto.encrypt(secrets, owner=f"tool {self.name}") if secrets else ""
+
+
+class Source(models.Model):
+    """An MCP server: how to reach it, what it lists, and what an admin has accepted of that."""
+
+    name = models.CharField(max_length=40, primary_key=True)
+    transport = models.CharField(max_length=8)
+    address = models.TextField()
+    sealed = models.TextField()
+    target = models.CharField(max_length=64)
+    """Changes with anything that could send a call elsewhere, and so lapses votes."""
+    timeout = models.FloatField()
+    trusts_hints = models.BooleanField()
+    revision = models.UUIDField(default=uuid.uuid4)
+    """Workers connect again when this changes."""
+
+    listed = JSONText(default=dict)
+    accepted = JSONText(default=dict)
+    accepted_at = models.DateTimeField(null=True)
+    names = JSONText(default=dict)
+    """Toolhub's name for each accepted tool, by the server's."""
+    faults = JSONText(default=dict)
+    """Why each of the other accepted tools cannot be offered."""
+
+    identity = models.TextField(blank=True)
+    error = models.TextField(blank=True)
+    checked_at = models.DateTimeField(null=True)
+    checked_by = models.TextField(blank=True)
+    sealed_talk = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def server(self) -> Server:
+        return Server(**crypto.decrypt(self.sealed, owner=f"source {self.name}"))
+
+    def describe(self, server: Server) -> None:
+        self.sealed = crypto.encrypt(dataclasses.asdict(server), owner=f"source {self.name}")
+        way = [server.command, server.env, server.cwd, server.url, server.headers]
+        self.target = crypto.keyed_hash("source", way)[:16]
+        self.transport, self.address = server.transport, server.address
+        self.timeout, self.trusts_hints = server.timeout, server.trusts_hints
+
+    @property
+    def talk(self) -> list[str]:
+        """The last lines of its standard error, which may quote anything."""
+        owner = f"talk {self.name}"
+        return crypto.decrypt(self.sealed_talk, owner=owner) if self.sealed_talk else []
+
+    def keep_talk(self, lines: list[str]) -> None:
+        self.sealed_talk = crypto.encrypt(lines, owner=f"talk {self.name}")

@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from approvals.dashboard.sources import pages
+
+urlpatterns = [
+    path("sources", pages.sources, name="sources"),
+    path("sources/<slug:name>/accept", pages.accept, name="source-accept"),
+]
