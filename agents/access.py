@@ -5,13 +5,17 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from agents.models import Agent, Caller
+from agents.models import Agent, Caller, Role
 from toolhub.calls import cancelling
 from toolhub.calls.models import Batch, Call
 from toolhub.calls.refusals import Forbidden, NotFound
 from toolhub.statements import Select
 
 _with_id = Select(lambda call_id: Call.objects.select_related("agent").filter(id=call_id))
+
+
+def may_audit(caller: Caller) -> bool:
+    return not isinstance(caller, Agent) and (Role.AUDITOR in caller.roles or caller.is_admin)
 
 
 def visible_calls(caller: Caller) -> QuerySet[Call]:

@@ -6,12 +6,13 @@ from a2wsgi import WSGIMiddleware
 from django.conf import settings
 from django.core.handlers.wsgi import WSGIHandler
 
+from toolhub.server.downloads import Downloads, handing_over
 from toolhub.server.edge import Edge
 from toolhub.server.mcp import McpEndpoint
 from toolhub.server.waiters import Waiters
 
 
-def build(waiters: Waiters) -> Edge:
-    handler: Any = WSGIHandler()
-    django: Any = WSGIMiddleware(handler, workers=settings.THREADS)
-    return Edge(django, McpEndpoint(django.executor, waiters), waiters)
+def build(waiters: Waiters) -> Downloads:
+    django: Any = WSGIMiddleware(handing_over(WSGIHandler()), workers=settings.THREADS)
+    edge = Edge(django, McpEndpoint(django.executor, waiters), waiters)
+    return Downloads(edge, django.executor)

@@ -1,16 +1,16 @@
 from django.http import HttpResponse
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from agents import access
-from agents.api import bodies, replies
+from agents.api import bodies, listing, replies
 from agents.api.authentication import agent_of, caller_of
-from agents.api.problems import InvalidRequest
 from agents.api.responses import IDEMPOTENCY_KEY, WAIT, documented, respond, respond_with_call
+from agents.models import Agent
 from toolhub.calls import search, submission
+from toolhub.calls.filters import CallsForm
 from toolhub.calls.reading import preload
-from toolhub.tools.errors import Fault
 
 
 class CallsView(APIView):
@@ -37,34 +37,20 @@ class CallsView(APIView):
         operation_id="list_calls",
         summary="List calls, newest first",
         description="An agent sees only its own. A result over 64 KiB is left out of a list.",
-        parameters=[
-            OpenApiParameter("status", description="One status, or several with commas between."),
-            OpenApiParameter("tool"),
-            OpenApiParameter("agent"),
-            OpenApiParameter("q", description="Text in arguments, results, context or comments."),
-            OpenApiParameter("limit", int, description="Calls a page: 50, and at most 200."),
-            OpenApiParameter("cursor", description="Set by `next`."),
-        ],
+        parameters=listing.parameters("Calls a page", search.PAGE_SIZE, search.MAX_PAGE_SIZE),
         responses=documented({200: replies.CallList}, 422),
     )
     def get(self, request: Request) -> HttpResponse:
-        query = request.query_params.copy()
-        if "status" in query:
-            query["status"] = ",".join(query.getlist("status"))
-        found = search.CallFilter(query, access.visible_calls(caller_of(request)))
-        if not found.is_valid():
-            raise InvalidRequest(Fault((name,), why[0]) for name, why in found.errors.items())
-        size = bodies.number_parameter(
-            request, "limit", default=search.PAGE_SIZE, most=search.MAX_PAGE_SIZE
-        )
-        page = search.newest_first(found.qs, max(int(size), 1))
+        caller, form = caller_of(request), listing.checked(CallsForm(request.query_params))
+        size = listing.size_of(request, search.PAGE_SIZE, search.MAX_PAGE_SIZE)
+        own = caller.pk if isinstance(caller, Agent) else None
+        page = search.Search(form.filters, agent_id=own).page(form.cleaned_data["cursor"], size)
         preload(page.calls)
         base = replies.base_url(request)
-        query["cursor"] = str(page.cursor)
         return respond(
             replies.CallList(
                 results=[replies.call_reply(call, base) for call in page.calls],
-                next=f"{base}/api/v1/calls?{query.urlencode()}" if page.cursor else None,
+                next=listing.address_at(request, page.cursor) if page.cursor else None,
             )
         )
 

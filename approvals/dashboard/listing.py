@@ -66,6 +66,8 @@ def rows_of(calls: Sequence[Call]) -> list[Row]:
 
 
 def _summary(call: Call, text: str) -> str:
+    if call.erased_at:
+        return "erased"
     if call.definition.asks_questions and (asked := _FIRST_QUESTION.search(text)):
         text = json.loads(asked[1])
     elif len(text) < _READ_FOR_A_SUMMARY:

@@ -1,64 +1,130 @@
-"""Finding calls: the filters and the paging that the API and the history page share."""
+"""Finding calls, newest first, at about the same cost however deep the page.
 
-from contextlib import suppress
+No planner knows how rare a word is, or that an agent stopped last year. So a search tests the
+newest calls one by one, which settles it if matches are common, and then goes by the index of its
+narrowest condition.
+"""
+
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from datetime import timedelta
+from itertools import chain, islice
 from uuid import UUID
 
-import django_filters
-from django import forms
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Q, QuerySet
 
-from toolhub.calls.models import Call, Kind, Payload
-from toolhub.calls.status import Status
-from toolhub.tools import jsontext
+from toolhub.calls.conditions import Column, Condition, conditions_of
+from toolhub.calls.filters import Filters
+from toolhub.calls.models import Call
+from toolhub.calls.models.calls import first_id_at
 
 PAGE_SIZE = 50
 MAX_PAGE_SIZE = 200
 
-_SEARCHED = (Kind.ARGUMENTS, Kind.REASON, Kind.CONTEXT, Kind.COMMENT, Kind.RESULT, Kind.ERROR)
+SLACK = timedelta(hours=1)
+"""How far the order of ids may be from that of times: hooks take a while, and clocks differ."""
 
-
-class StatusesField(forms.CharField):
-    """One or more statuses, separated by commas, in any letter case."""
-
-    def clean(self, value: Any) -> list[str]:
-        words = [word.strip().lower() for word in super().clean(value).split(",")]
-        statuses = [word.replace(" ", "_").replace("-", "_") for word in words if word]
-        if not set(statuses) <= set(Status.values):
-            raise forms.ValidationError(f"must be one or more of {', '.join(Status.values)}")
-        return statuses
-
-
-class StatusesFilter(django_filters.Filter):  # type: ignore[misc]
-    field_class = StatusesField
-
-
-class CallFilter(django_filters.FilterSet):  # type: ignore[misc]
-    status = StatusesFilter(lookup_expr="in")
-    tool = django_filters.CharFilter(max_length=64)
-    agent = django_filters.CharFilter(field_name="agent__name", lookup_expr="iexact", max_length=64)
-    q = django_filters.CharFilter(method="search", max_length=200)
-    cursor = django_filters.UUIDFilter(field_name="id", lookup_expr="lt")
-
-    def search(self, calls: QuerySet[Call], _name: str, text: str) -> QuerySet[Call]:
-        as_stored = jsontext.dumps(text)[1:-1]
-        mentions = Payload.objects.filter(
-            call=OuterRef("id"), kind__in=_SEARCHED, text__icontains=as_stored
-        )
-        found = calls.filter(Exists(mentions))
-        with suppress(ValueError):
-            found |= calls.filter(id=UUID(text))
-        return found
+MANY = 10_000
+_GLANCE = 500
+_IDS_A_QUERY = 500
+_FIRST, _LAST = UUID(int=0), UUID(int=2**128 - 1)
 
 
 @dataclass(frozen=True)
 class Page:
     calls: list[Call]
     cursor: UUID | None
-    """The `cursor` filter of the next page, if there is one."""
+    """Where the next page starts, if there is one."""
 
 
-def newest_first(calls: QuerySet[Call], size: int = PAGE_SIZE) -> Page:
-    found = list(calls.select_related("agent").order_by("-id")[: size + 1])
-    return Page(found[:size], found[size - 1].id if len(found) > size else None)
+class Search:
+    """The calls that pass some filters: of one agent only, if `agent_id` is given."""
+
+    def __init__(self, filters: Filters, *, agent_id: int | None = None) -> None:
+        self.conditions = conditions_of(filters)
+        if agent_id is not None:
+            self.conditions.insert(0, Column(Q(agent=agent_id)))
+        self._calls = Call.objects.filter(*(one.test for one in self.conditions))
+        self._low, self._high = _FIRST, _LAST
+        if filters.since:
+            self._calls = self._calls.filter(created_at__gte=filters.since)
+            self._low = first_id_at(filters.since - SLACK)
+        if filters.until:
+            self._calls = self._calls.filter(created_at__lt=filters.until)
+            self._high = first_id_at(filters.until + SLACK)
+
+    def page(self, cursor: UUID | None = None, size: int = PAGE_SIZE) -> Page:
+        found = list(islice(chain.from_iterable(self.chunks(size + 1, cursor)), size + 1))
+        return Page(found[:size], found[size - 1].id if len(found) > size else None)
+
+    def chunks(self, size: int, cursor: UUID | None = None) -> Iterator[list[Call]]:
+        """Every match, `size` or fewer at a time. No query stays open between two chunks."""
+        high = min(self._high, cursor or _LAST)
+        if not self.conditions:
+            yield from self._between(self._low, high, size)
+            return
+        high = yield from self._walk(high, _GLANCE, size)
+        if high <= self._low:
+            return
+        narrowest, count = self._narrowest()
+        if count == MANY and len(self.conditions) > 1 and self._has_only_columns:
+            yield from self._between(self._low, high, size)
+            return
+        if count == MANY:
+            high = yield from self._walk(high, MANY, size)
+        while ids := narrowest.ids(self._low, high, MANY):
+            for first in range(0, len(ids), _IDS_A_QUERY):
+                some = self._calls.filter(id__in=ids[first : first + _IDS_A_QUERY])
+                yield from _newest_first(some, size)
+            if len(ids) < MANY:
+                return
+            high = ids[-1]
+
+    def among(self, ids: Iterable[UUID]) -> set[UUID]:
+        """Those of these calls that match."""
+        return set(self._calls.filter(id__in=ids).values_list("id", flat=True))
+
+    def few(self, most: int) -> set[UUID] | None:
+        """Every match, if some condition leaves fewer than `most` calls."""
+        for condition in self.conditions:
+            if condition.count(most) < most:
+                return self.among(condition.ids(_FIRST, _LAST, most))
+        return None
+
+    @property
+    def _has_only_columns(self) -> bool:
+        return all(isinstance(one, Column) for one in self.conditions)
+
+    def _narrowest(self) -> tuple[Condition, int]:
+        narrowest, fewest = self.conditions[0], MANY
+        for condition in self.conditions:
+            if (count := condition.count(fewest)) < fewest:
+                narrowest, fewest = condition, count
+        return narrowest, fewest
+
+    def _walk(self, high: UUID, length: int, size: int) -> Generator[list[Call], None, UUID]:
+        """Test the next `length` calls. Gives the id at which it stopped."""
+        ids = Call.objects.filter(id__gte=self._low, id__lt=high).order_by("-id")
+        low = next(iter(ids.values_list("id", flat=True)[length - 1 : length]), self._low)
+        yield from self._between(low, high, size)
+        return low
+
+    def _between(self, low: UUID, high: UUID, size: int) -> Iterator[list[Call]]:
+        # One upper bound at a time: of two, SQLite may start from the wrong one.
+        while True:
+            found = _first(self._calls.filter(id__gte=low, id__lt=high), size)
+            yield found
+            if len(found) < size:
+                return
+            high = found[-1].id
+
+
+def _newest_first(calls: QuerySet[Call], size: int) -> Iterator[list[Call]]:
+    yield (found := _first(calls, size))
+    while len(found) == size:
+        yield (found := _first(calls.filter(id__lt=found[-1].id), size))
+
+
+def _first(calls: QuerySet[Call], size: int) -> list[Call]:
+    # A join could tempt the planner away from the order of ids.
+    return list(calls.order_by("-id").prefetch_related("agent")[:size])

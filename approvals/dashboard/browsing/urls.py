@@ -1,3 +1,9 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from approvals.dashboard.browsing import events, exports
+
+urlpatterns = [
+    path("history/export", exports.export, {"page": "history"}, name="history-export"),
+    path("events", events.page, name="events"),
+    path("events/export", exports.export, {"page": "events"}, name="events-export"),
+]

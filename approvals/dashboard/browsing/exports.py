@@ -1,0 +1,40 @@
+"""Downloading all that a page's filters find. An export is an event, so it takes a POST."""
+
+from typing import Any
+
+from django.core.exceptions import BadRequest, PermissionDenied
+from django.http import HttpRequest, StreamingHttpResponse
+from django.shortcuts import redirect
+from django.utils import timezone
+
+from agents.access import may_audit
+from agents.models import Person
+from approvals.dashboard.access import signed_in
+from toolhub.calls import exporting
+from toolhub.calls.filters import FilterForm
+
+_SUBJECTS: dict[str, dict[str, exporting.Subject]] = {
+    "history": {"calls": "calls", "events": "events"},
+    "events": {"events": "events outside calls"},
+}
+
+
+@signed_in
+def export(request: HttpRequest, person: Person, page: str) -> Any:
+    if not may_audit(person):
+        raise PermissionDenied("Only auditors and admins can export.")
+    form = FilterForm(request.GET)
+    # Signing in again after a POST leads here with a GET. The page also says what is at fault.
+    if request.method != "POST" or form.faults:
+        return redirect(f"/{page}?{request.GET.urlencode()}")
+    file = request.POST.get("file", "")
+    name, _, format = file.partition(".")
+    if name not in _SUBJECTS[page] or format not in exporting.CONTENT_TYPES:
+        raise BadRequest("There is no such export.")
+    chunks = exporting.export(_SUBJECTS[page][name], form.filters, format, actor=person.actor)
+    saved_as = f"toolhub-{name}-{timezone.now():%Y%m%dT%H%M%SZ}.{format}"
+    headers = {
+        "Content-Disposition": f'attachment; filename="{saved_as}"',
+        "X-Accel-Buffering": "no",
+    }
+    return StreamingHttpResponse(chunks, exporting.CONTENT_TYPES[format], headers=headers)

@@ -1,0 +1,94 @@
+"""Every way of searching, against reading each call. It runs on whichever database is set up."""
+
+import random
+import re
+from datetime import timedelta
+from unittest import mock
+
+from benchmarks import history_writing
+from benchmarks.history_copies import order_id
+from toolhub.audit.models import Event
+from toolhub.calls import search, trail
+from toolhub.calls.filters import Filters
+from toolhub.calls.models import Call
+from toolhub.calls.models.calls import SEARCHED
+from toolhub.calls.verification import verify
+
+CALLS = 240
+
+
+def passes(call, f):
+    texts = " ".join(one.text for one in call.stored if one.kind in SEARCHED).lower()
+    return all(
+        [
+            *(re.search(rf"(?<![a-z]){word}(?![a-z])", texts) for word in f.q.lower().split()),
+            not f.tool or call.tool == f.tool.lower(),
+            not f.agent or call.agent.name == f.agent,
+            not f.reviewer or f.reviewer in [vote.reviewer.name for vote in call.votes],
+            not f.status or call.status in f.status,
+            not f.rule or f.rule.lower() in call.read("verdict")["rules"],
+            not f.batch or call.batch_id == f.batch,
+            not f.run or (call.batch_id and call.batch.run_id == f.run),
+        ]
+    )
+
+
+def is_within(at, f):
+    return (not f.since or at >= f.since) and (not f.until or at < f.until)
+
+
+def some_filters(calls, count):
+    chance, batched = random.Random(0), next(call for call in calls if call.batch_id)
+    choices = {
+        "q": ["delivered", "invoice", "demo lamp", "refunded before", order_id(9), "absent"],
+        "since": [calls[200].created_at, calls[90].created_at],
+        "until": [calls[30].created_at, calls[80].created_at + timedelta(seconds=1)],
+        "tool": ["lookup_order", "REFUND_ORDER", "send_message"],
+        "agent": ["demo-agent-0", "demo-agent-7", "nobody"],
+        "reviewer": ["demo-reviewer-1", "demo-reviewer-4"],
+        "status": [("succeeded",), ("pending", "rejected"), ("succeeded", "failed")],
+        "rule": ["Refunds", "large-refunds", "small-refunds"],
+        "batch": [batched.batch_id],
+        "run": [batched.batch.run_id],
+    }
+    yield Filters()
+    yield from (Filters(**{name: one}) for name, some in choices.items() for one in some)
+    for _ in range(count):
+        names = chance.sample(list(choices)[:-2], chance.choice([2, 2, 3]))
+        yield Filters(**{name: chance.choice(choices[name]) for name in names})
+
+
+def paged_calls(filters):
+    cursor = None
+    while True:
+        page = search.Search(filters).page(cursor, 30)
+        yield from (call.id for call in page.calls)
+        if not (cursor := page.cursor):
+            return
+
+
+def followed_events(filters):
+    stretch = trail.Stretch([], 0, False)
+    while not stretch.is_last:
+        stretch = trail.follow(filters, stretch.end, 150)
+        yield from (event.id for event in stretch.events if event.chain.startswith("call:"))
+
+
+def check():
+    history_writing.generate(CALLS, days=10)
+    list(verify())
+    calls = list(Call.objects.select_related("agent", "batch").order_by("-id"))
+    events = list(Event.objects.order_by("position"))
+    assert len(calls) == CALLS
+    # So small that this history takes each path that a large one does.
+    with (
+        mock.patch.multiple(search, MANY=25, _GLANCE=10, _IDS_A_QUERY=7),
+        mock.patch.multiple(trail, _FEW_CALLS=25, _WINDOW=200),
+    ):
+        for filters in some_filters(calls, 25):
+            passing = [call for call in calls if passes(call, filters)]
+            wanted = [call.id for call in passing if is_within(call.created_at, filters)]
+            assert list(paged_calls(filters)) == wanted, filters
+            chains = {call.chain for call in passing}
+            wanted = [e.id for e in events if e.chain in chains and is_within(e.at, filters)]
+            assert list(followed_events(filters)) == wanted, filters
