@@ -3,12 +3,14 @@ from django.views.generic import RedirectView, TemplateView
 from drf_spectacular.views import SpectacularJSONAPIView
 
 from agents import admin
+from agents.api.tools import HttpToolView
 from approvals.api import DecisionsView
 from toolhub.server import errors, health
 
 urlpatterns = [
     path("api/v1/", include("agents.api.urls")),
     path("api/v1/calls/<str:id>/decisions", DecisionsView.as_view()),
+    path("api/v1/tools/<str:name>", HttpToolView.as_view()),
     path("api/schema", SpectacularJSONAPIView.as_view()),
     path("api/docs", TemplateView.as_view(template_name="api_docs.html"), name="api-docs"),
     path("healthz", health.alive),

@@ -53,18 +53,21 @@ def submit(
 
 def _is_open(ticket: Ticket, arrived: datetime) -> bool:
     call = ticket.call
-    if not call.finished or call.status == Status.UNKNOWN:
+    if not call.finished or _is_in_doubt(call):
         return True
     if ticket.collected_at:
         return arrived < ticket.collected_at  # It was sent before the outcome could be known.
     return bool(call.finished_at and arrived < call.finished_at + duplicates.TOOL_KEY_LIFETIME)
 
 
+def _is_in_doubt(call: Call) -> bool:
+    return call.status == Status.UNKNOWN and not call.options.idempotent
+
+
 def collect(call: Call) -> datetime:
     """Note that a finished call's outcome is being handed over: a like request is now new."""
     now = timezone.now()
-    # The outcome of an unknown call is still to come, and must not count as collected.
-    if call.status != Status.UNKNOWN:
+    if not _is_in_doubt(call):  # Its outcome is still to come.
         Ticket.objects.filter(call=call, collected_at=None).update(collected_at=now)
     return now
 

@@ -48,7 +48,17 @@ def listed(asked: Admitted) -> list[dict[str, Any]]:
     for entry in entries:
         # Clients raise on a reply that does not fit it, and "not run yet" would not.
         entry.pop("outputSchema", None)
+        entry["inputSchema"] = _for_any_client(entry["inputSchema"])
     return entries
+
+
+def _for_any_client(schema: dict[str, Any]) -> dict[str, Any]:
+    """Clients refuse the whole list if one property's schema is `true` or `false`."""
+    properties = {
+        name: part if isinstance(part, dict) else {} if part else {"not": {}}
+        for name, part in schema["properties"].items()
+    }
+    return {**schema, "properties": properties}
 
 
 def call(asked: Admitted, name: str) -> Answer:

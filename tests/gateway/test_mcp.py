@@ -4,6 +4,7 @@ import asyncio
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,7 @@ import json
 from agents import agent_actions
 from agents.models import Agent
 from toolhub.audit.actors import operator
-allowed = {"narrow": ["look"], "patient": ["*"]}
+allowed = {"narrow": ["look"], "patient": ["*"], "leaving": ["*"]}
 keys = {name: agent_actions.add_agent(name, allowed[name], actor=operator())[1] for name in allowed}
 Agent.objects.filter(name="agent").update(hold_seconds=0)
 Agent.objects.exclude(name="agent").update(hold_seconds=60)
@@ -39,7 +40,18 @@ def post(stack, body, agent="patient", **headers):
 
 def result(stack, tool, arguments, agent="patient", **headers):
     arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
-    return post(stack, message(tool, arguments), agent, **headers).json()["result"]
+    reply = post(stack, message(tool, arguments), agent, **headers)
+    return json.loads(reply.text.rpartition("event: message\ndata: ")[2])["result"]
+
+
+@contextmanager
+def streamed(stack, tool, arguments, agent="patient"):
+    """The rest of a reply, once it has been held long enough to become a stream."""
+    body, url = message(tool, json.dumps(arguments)), f"{stack.url}/mcp"
+    with stack.api(agent).stream("POST", url, content=body, headers=ACCEPT) as reply:
+        lines = reply.iter_lines()
+        assert (reply.headers["Content-Type"], next(lines)) == ("text/event-stream", ": waiting")
+        yield (json.loads(line[5:]) for line in lines if line.startswith("data:"))
 
 
 def id_of(result):
@@ -144,6 +156,36 @@ def test_a_client_that_cancels_its_request_is_let_go_and_its_call_goes_on(stack)
 
     assert result(stack, "slow", {"label": "given-up"})["content"][0]["text"] == "x"
     assert stack.ledger("given-up") == 1
+
+
+def test_a_result_too_large_for_a_stream_comes_in_a_reply_of_its_own(stack):
+    with streamed(stack, "slow", {"label": "large", "size": 2**21}) as events:
+        stack.release("large")
+        told = next(events)["result"]["structuredContent"]
+
+    assert "toolhub_wait" in told["message"]
+    whole = use(stack, "toolhub_wait", {"id": told["id"]}, agent="patient")
+    assert len(whole.content[0].text) == 2**21
+
+
+def test_a_key_that_is_revoked_during_a_hold_gets_no_result(stack):
+    with streamed(stack, "slow", {"label": "revoked"}, "leaving") as events:
+        stack.cli("agent", "disable", "leaving")
+        stack.release("revoked")
+
+        assert "disabled" in next(events)["error"]["message"]
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_the_official_client_reads_a_reply_that_became_a_stream(stack, mode):
+    label = f"streamed-{mode}"
+    with ThreadPoolExecutor() as client:
+        held = client.submit(use, stack, "slow", {"label": label}, agent="patient", mode=mode)
+        stack.noted(label)
+        with streamed(stack, "slow", {"label": label}):  # A later twin, so held for less long.
+            stack.release(label)
+
+        assert (held.result().content[0].text, stack.ledger(label)) == ("x", 1)
 
 
 def test_more_waiters_than_threads_leave_the_server_free(stack):

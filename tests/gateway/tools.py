@@ -1,7 +1,14 @@
+import sys
+
 from tests.rig.ledger_tools import change, hold, look
 from toolhub import define_tool
 
 __all__ = ["change", "look"]
+
+if "serve" in sys.argv:
+    from toolhub.server import mcp
+
+    mcp.QUIET_SECONDS = 0.5  # So that no test waits long for a reply to become a stream.
 
 
 @define_tool(read_only=True)

@@ -1,0 +1,118 @@
+"""The form for an HTTP tool. It only reads what was typed: the actions judge it."""
+
+import json
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.core.exceptions import ValidationError
+
+from agents.api.bodies import MAX_TEXT_CHARACTERS
+from toolhub.sources.http.actions import HttpTool, InvalidTool
+from toolhub.sources.http.tool import DEFAULT_TIMEOUT, METHODS, Spec
+from toolhub.tools import jsontext
+
+_AS_TYPED = {"spellcheck": "false", "autocapitalize": "none", "class": "code"}
+_NO_ARGUMENTS = {"type": "object", "properties": {}, "required": []}
+
+
+class _NeverShown(forms.Textarea):
+    def format_value(self, value: Any) -> None:
+        return None
+
+
+class HttpToolForm(forms.Form):
+    name = forms.CharField(
+        max_length=64,
+        widget=forms.TextInput(_AS_TYPED),
+        help_text="Letters, digits, _ and -. Allow lists and rules match it.",
+    )
+    description = forms.CharField(
+        required=False,
+        max_length=MAX_TEXT_CHARACTERS,
+        widget=forms.Textarea({"rows": 2}),
+        help_text="Models and reviewers read this.",
+    )
+    method = forms.ChoiceField(choices=[(one, one) for one in METHODS], initial="POST")
+    url = forms.CharField(
+        label="URL",
+        widget=forms.TextInput(
+            {**_AS_TYPED, "placeholder": "https://example.com/orders/{order_id}/refunds"}
+        ),
+        help_text="{name} takes the argument of that name. The others go in a JSON body, or in "
+        "the query for GET and DELETE. The URL is shown and recorded: keep secrets out of it.",
+    )
+    input_schema = forms.CharField(
+        label="JSON Schema of the arguments",
+        initial=json.dumps(_NO_ARGUMENTS, indent=2),
+        widget=forms.Textarea({**_AS_TYPED, "rows": 10}),
+    )
+    headers = forms.CharField(
+        label="Secret headers",
+        required=False,
+        widget=_NeverShown({**_AS_TYPED, "rows": 2, "placeholder": "Authorization: Bearer …"}),
+        help_text="One on each line. They are encrypted, and never shown again.",
+    )
+    timeout = forms.FloatField(label="Time limit in seconds", initial=f"{DEFAULT_TIMEOUT:g}")
+    read_only = forms.BooleanField(
+        required=False, label="It changes nothing, so it needs no approval unless a rule asks"
+    )
+    idempotent = forms.BooleanField(
+        required=False, label="It is safe to send again if a worker is lost in mid-request"
+    )
+    drop_headers = forms.BooleanField(required=False, label="Remove the saved headers")
+    rotate = forms.BooleanField(
+        required=False, label="Make a new signing secret; the old one stops at once"
+    )
+
+    def __init__(self, data: Any = None, *, tool: HttpTool | None = None) -> None:
+        super().__init__(data, initial=_filled_in(tool) if tool else None, label_suffix="")
+        if tool:
+            del self.fields["name"]
+        else:
+            del self.fields["rotate"]
+        if tool and tool.header_names:
+            saved = f"Saved: {', '.join(tool.header_names)}."
+            hint = f"{saved} Leave this empty to keep them. What you type replaces them all."
+            self.fields["headers"].help_text = hint
+        else:
+            del self.fields["drop_headers"]
+
+    def clean_input_schema(self) -> dict[str, Any]:
+        try:
+            schema = jsontext.loads(self.cleaned_data["input_schema"].removeprefix("\ufeff"))
+        except jsontext.MalformedJSON as error:
+            raise ValidationError(f"This is not valid JSON: {error}.") from None
+        if fault := next(jsontext.faults(schema, settings.MAX_NESTING), None):
+            raise ValidationError(f"{fault}.")
+        if not isinstance(schema, dict):
+            raise ValidationError("This must be a JSON object.")
+        return schema
+
+    def clean_headers(self) -> dict[str, str]:
+        headers: dict[str, str] = {}
+        lines = self.cleaned_data["headers"].removeprefix("\ufeff").splitlines()
+        for number, line in enumerate(lines, 1):
+            name, colon, value = line.strip().partition(":")
+            if name and not colon:
+                raise ValidationError(f"Line {number} must look like Name: value.")
+            if name in headers:
+                raise ValidationError(f"Line {number} repeats the name of an earlier one.")
+            if colon:
+                headers[name] = value
+        return headers
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(**{name: self.cleaned_data[name] for name in Spec.__dataclass_fields__})
+
+    def show(self, error: InvalidTool) -> None:
+        for fault in error.faults:
+            field, *within = map(str, fault.path)
+            message = " ".join([*within, fault.message]).rstrip(".")
+            self.add_error(field, f"{message[0].upper()}{message[1:]}.")
+
+
+def _filled_in(tool: HttpTool) -> dict[str, Any]:
+    schema = json.dumps(tool.spec.input_schema, indent=2, ensure_ascii=False)
+    return {**vars(tool.spec), "input_schema": schema, "timeout": f"{tool.spec.timeout:.15g}"}
