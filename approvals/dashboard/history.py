@@ -7,6 +7,7 @@ from agents.models import Person
 from approvals.dashboard.access import signed_in
 from approvals.dashboard.browsing.filtering import render_filtered
 from approvals.dashboard.listing import rows_of
+from approvals.dashboard.zones import zone_of
 from toolhub.calls import policies, reading
 from toolhub.calls.filters import CallsForm
 from toolhub.calls.search import Page, Search
@@ -16,7 +17,7 @@ from toolhub.calls.status import Status
 @require_safe
 @signed_in
 def history(request: HttpRequest, person: Person) -> HttpResponse:
-    form = CallsForm(request.GET)
+    form = CallsForm(request.GET, zone_of(request))
     page = Page([], None) if form.faults else Search(form.filters).page(form.cleaned_data["cursor"])
     reading.preload(page.calls, kinds=[])
     context = {

@@ -11,6 +11,7 @@ from agents.access import may_audit
 from agents.models import Person
 from approvals.dashboard.access import signed_in
 from approvals.dashboard.browsing.filtering import render_filtered
+from approvals.dashboard.zones import zone_of
 from toolhub.audit.models import Event
 from toolhub.calls import trail
 from toolhub.calls.filters import EventsForm
@@ -55,7 +56,7 @@ def _in_words(value: Any) -> str:
 def page(request: HttpRequest, person: Person) -> HttpResponse:
     if not may_audit(person):
         raise PermissionDenied("Only auditors and admins can read these events.")
-    form, found = EventsForm(request.GET), []
+    form, found = EventsForm(request.GET, zone_of(request)), []
     if not form.faults:
         events = trail.outside_calls(form.filters)
         if cursor := form.cleaned_data["cursor"]:

@@ -10,6 +10,7 @@ from django.utils import timezone
 from agents.access import may_audit
 from agents.models import Person
 from approvals.dashboard.access import signed_in
+from approvals.dashboard.zones import zone_of
 from toolhub.calls import exporting
 from toolhub.calls.filters import FilterForm
 
@@ -23,7 +24,7 @@ _SUBJECTS: dict[str, dict[str, exporting.Subject]] = {
 def export(request: HttpRequest, person: Person, page: str) -> Any:
     if not may_audit(person):
         raise PermissionDenied("Only auditors and admins can export.")
-    form = FilterForm(request.GET)
+    form = FilterForm(request.GET, zone_of(request))
     # Signing in again after a POST leads here with a GET. The page also says what is at fault.
     if request.method != "POST" or form.faults:
         return redirect(f"/{page}?{request.GET.urlencode()}")

@@ -6,7 +6,7 @@ finder.addEventListener("formdata", ({ formData }) => {
   const hasDates = formData.get("since").trim() || formData.get("until").trim();
   // A link's dates stay in the link's zone until they are changed.
   const isAsLinked = [finder.since, finder.until].every((field) => field.value === field.defaultValue);
-  const zone = isAsLinked && !finder.querySelector("[aria-invalid]") ? formData.get("tz") : Intl.DateTimeFormat().resolvedOptions().timeZone;
+  const zone = (isAsLinked && formData.get("tz")) || Intl.DateTimeFormat().resolvedOptions().timeZone;
   formData.set("tz", hasDates ? zone : "");
   for (const [name, value] of [...formData]) if (!value.trim()) formData.delete(name);
 });

@@ -11,6 +11,7 @@ from toolhub.audit import custody, files, keys, offline
 from toolhub.audit.actors import operator
 from toolhub.audit.signatures import BrokenRecord
 from toolhub.calls import verification
+from toolhub.server.management import exporting
 
 
 class Command(command.Command):
@@ -21,11 +22,13 @@ class Command(command.Command):
             parser,
             verify="Check the whole record. Exits 1 and names the first break.",
             checkpoint="Seal what waits, and print a checkpoint to keep elsewhere.",
+            export="Print the events, oldest first, as CSV or JSON Lines.",
             public_key="Print the key that checks receipts.",
             verify_receipt=offline.HELP,  # `toolhub.cli` runs it, before there are settings.
             rotate_key="Sign with a new key from now on.",
             accept_loss="Go on sealing after an older copy of the database was restored.",
         )
+        exporting.add_arguments(actions["export"])
         actions["verify"].add_argument(
             "--checkpoint",
             action="append",
@@ -74,6 +77,9 @@ class Command(command.Command):
 
     def run_checkpoint(self, **_: Any) -> None:
         self.stdout.write(files.checkpoint_text(custody.fresh_checkpoint()))
+
+    def run_export(self, **options: Any) -> None:
+        exporting.run(options)
 
     def run_public_key(self, **_: Any) -> None:
         self.stdout.write(custody.public_key())
