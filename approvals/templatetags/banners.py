@@ -7,6 +7,7 @@ from agents.models import Person
 from approvals import staffing
 from toolhub.calls import unknowns
 from toolhub.calls.models import Installation
+from toolhub.sources.models import Source
 
 register = template.Library()
 
@@ -17,6 +18,7 @@ def banners(request: HttpRequest) -> dict[str, Any]:
     is_admin = isinstance(request.user, Person) and request.user.is_admin
     return {
         "is_paused": Installation.objects.filter(is_paused=True).exists(),
+        "drifted": Source.objects.filter(has_drifted=True).count() if is_admin else 0,
         "stuck": staffing.count_stuck() if is_admin else 0,
         "contradicted": unknowns.contradicted().count() if is_admin else 0,
     }

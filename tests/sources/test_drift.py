@@ -60,7 +60,8 @@ def signed_in(person):
 def test_a_read_only_hint_counts_only_if_the_source_says_so(hub):
     tools = tool("get", annotations=READ_ONLY), tool("set")
     add(*tools)
-    assert hub.submit("up_get", {}).status == "pending"
+    assert (call := hub.submit("up_get", {})).status == "pending"
+    assert "server claims read-only" in signed_in(hub.reviewer).get(f"/calls/{call.id}").text
     add(*tools, trusts_hints=True)
     assert [hub.submit(name, {}).status for name in ("up_get", "up_set")] == ["queued", "pending"]
     hub.apply([{"name": "sets", "tools": ["up_s*"], "effect": "allow"}])
@@ -198,7 +199,8 @@ def test_an_admin_accepts_exactly_the_diff_on_the_page(hub):
     assert reviewer.post("/sources/up/accept", fresh).status_code == 403
     assert reviewer.get("/sources").status_code == 403
     assert offered(hub) == set()
-    admin.post("/sources/up/accept", fresh)
+    assert "1 MCP source has changed its tools" in admin.get("/").text
+    assert "has changed" not in admin.post("/sources/up/accept", fresh, follow=True).text
     assert tools_of(hub.agent)["up_a"].description == "Two"
     assert Event.objects.filter(kind="source_accepted", actor="person:admin").count() == 1
 

@@ -51,6 +51,8 @@ class Source(models.Model):
     listed = JSONText(default=dict)
     accepted = JSONText(default=dict)
     accepted_at = models.DateTimeField(null=True)
+    has_drifted = models.BooleanField(default=False)
+    """Whether those two differ, for asking without reading them."""
     names = JSONText(default=dict)
     """Toolhub's name for each accepted tool, by the server's."""
     faults = JSONText(default=dict)

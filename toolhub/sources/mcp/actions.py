@@ -122,6 +122,7 @@ def _note(source: Source, seen: Sighting, actor: Actor) -> None:
         if (tools := drift.differing(source)) != before:
             kind = "source_drifted" if tools else "source_reverted"
             log(CONFIGURATION, kind, actor=actor, source=source.name, tools=tools)
+        source.has_drifted = bool(tools)
     source.save()
 
 
@@ -129,7 +130,7 @@ def _accept(source: Source, actor: Actor) -> None:
     tools, digest = drift.differing(source), drift.digest(source)
     log(CONFIGURATION, "source_accepted", actor=actor, source=source.name, tools=tools, diff=digest)
     source.names = drift.names_on_accepting(source)
-    source.accepted, source.accepted_at = source.listed, timezone.now()
+    source.accepted, source.accepted_at, source.has_drifted = source.listed, timezone.now(), False
     faults = {tool: drift.fault_of(source, tool, name) for tool, name in source.names.items()}
     source.faults = jsontext.storable({tool: fault for tool, fault in faults.items() if fault})
     # An unusable tool holds no name, since nothing would keep another tool from taking it.

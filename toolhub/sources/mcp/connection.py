@@ -21,7 +21,7 @@ from toolhub.sources.mcp.listing import Listing
 from toolhub.sources.mcp.server import Server, Unreachable
 from toolhub.tools.errors import InvalidResult, ToolError
 
-LONGEST_START = 45
+LONGEST_START = 60
 SHORTEST_START = 10
 
 # The SDK logs what it also raises, with addresses that may hold credentials.
