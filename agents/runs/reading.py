@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from agents.runs.models import Kind, Run, RunStatus, Step
+from agents.runs.models import Kind, Passage, Run, RunStatus, Step
 from agents.runs.secrets import scrubber_of
+from toolhub.calls.messages import original_arguments
 from toolhub.calls.models import BatchEntry, Call
+from toolhub.tools import jsontext
 from toolhub.tools.masking import Scrubber
 
 
@@ -16,8 +18,9 @@ class Asked:
 
     tool: str
     arguments: str | None
-    """As the model wrote them; None if they may hold a secret."""
+    """As JSON; None if they may hold a secret that cannot be masked."""
     call: Call | None
+    was_refused: bool
     answer: str | None
 
 
@@ -35,14 +38,26 @@ class Turn:
 class Transcript:
     run: Run
 
+    @classmethod
+    def of_each(cls, runs: list[Run]) -> list["Transcript"]:
+        """With the `request` of each, in one query."""
+        passages = Passage.objects.filter(run__in=runs, kind__in=[Kind.REQUEST, Kind.SECRETS])
+        latest = {(one.run_id, one.kind): one for one in passages.order_by("turn")}
+        transcripts = [cls(run) for run in runs]
+        for one in transcripts:
+            request, secrets = (latest.get((one.run.id, k)) for k in (Kind.REQUEST, Kind.SECRETS))
+            scrub = Scrubber(secrets.value if secrets else [])
+            vars(one)["request"] = _masked(request and request.value, scrub)
+        return transcripts
+
     @cached_property
     def request(self) -> dict[str, Any]:
         """Its input, reason, context and instructions; nothing once it is erased."""
-        return self._masked(Kind.REQUEST)
+        return _masked(self.run.read(Kind.REQUEST), self.scrub)
 
     @cached_property
     def outcome(self) -> dict[str, Any]:
-        return self._masked(Kind.OUTCOME)
+        return _masked(self.run.read(Kind.OUTCOME), self.scrub)
 
     @property
     def message(self) -> str:
@@ -80,15 +95,21 @@ class Transcript:
         self, number: int, said: dict[tuple[str, int], Any], calls: dict[Any, Call | None]
     ) -> Turn:
         reply, answers = said[Kind.REPLY, number], said.get((Kind.ANSWERS, number))
-        asked = [
-            Asked(
-                tool=self.scrub(call["tool"]),
-                arguments=self.scrub(call["arguments"]) if reply["may_show"][at] else None,
-                call=calls.get((said.get((Kind.BATCH, number)), at)),
-                answer=self.scrub(answers[at]["text"]) if answers else None,
+        batch, asked = said.get((Kind.BATCH, number)), []
+        for at, written in enumerate(reply["calls"]):
+            call = calls.get((batch, at))
+            arguments = written["arguments"] if reply["may_show"][at] else None
+            if arguments is None and call:
+                arguments = jsontext.dumps(original_arguments(call))
+            asked.append(
+                Asked(
+                    tool=self.scrub(written["tool"]),
+                    arguments=self.scrub(arguments),
+                    call=call,
+                    was_refused=bool(batch or answers) and call is None,
+                    answer=self.scrub(answers[at]["text"]) if answers else None,
+                )
             )
-            for at, call in enumerate(reply["calls"])
-        ]
         tokens = reply["input_tokens"], reply["output_tokens"]
         return Turn(number, reply["model"], self.scrub(reply["text"]), *tokens, asked=asked)
 
@@ -96,5 +117,6 @@ class Transcript:
     def scrub(self) -> Scrubber:
         return scrubber_of(self.run)
 
-    def _masked(self, kind: Kind) -> dict[str, Any]:
-        return {name: self.scrub(value) for name, value in (self.run.read(kind) or {}).items()}
+
+def _masked(passage: dict[str, Any] | None, scrub: Scrubber) -> dict[str, Any]:
+    return {name: scrub(value) for name, value in (passage or {}).items()}

@@ -1,3 +1,9 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from approvals.dashboard.runs import pages
+
+urlpatterns = [
+    path("runs", pages.runs, name="runs"),
+    path("runs/<uuid:run_id>", pages.run, name="run"),
+    path("runs/<uuid:run_id>/cancel", pages.cancel, name="run-cancel"),
+]

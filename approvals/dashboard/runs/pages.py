@@ -1,0 +1,99 @@
+"""The built-in agent's runs, and the transcript of one."""
+
+import hashlib
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods, require_safe
+
+from agents.models import Person
+from agents.runs import actions
+from agents.runs.models import Run, RunStatus
+from agents.runs.reading import Transcript
+from approvals.dashboard.access import check_admin, signed_in
+from approvals.dashboard.fields import as_fields
+from toolhub.calls import catalogue
+from toolhub.calls.refusals import Conflict, NotFound
+from toolhub.calls.status import UNFINISHED
+
+PAGE_SIZE = 50
+
+
+class Filters(forms.Form):
+    status = forms.CharField(required=False)
+    cursor = forms.UUIDField(required=False)
+
+    def clean_status(self) -> str:
+        status: str = self.cleaned_data["status"].lower()
+        if status and status not in RunStatus.values:
+            raise forms.ValidationError(f"It must be one of {', '.join(RunStatus.values)}.")
+        return status
+
+
+@require_safe
+@signed_in
+def runs(request: HttpRequest, person: Person) -> HttpResponse:
+    filters, found = Filters(request.GET), actions.visible_runs(person).order_by("-id")
+    if not filters.is_valid():
+        found = found.none()
+    if status := filters.cleaned_data.get("status"):
+        found = found.filter(status=status)
+    if cursor := filters.cleaned_data.get("cursor"):
+        found = found.filter(id__lt=cursor)
+    page = list(found[: PAGE_SIZE + 1])
+    context = {
+        "transcripts": Transcript.of_each(page[:PAGE_SIZE]),
+        "cursor": str(page[PAGE_SIZE - 1].id) if page[PAGE_SIZE:] else None,
+        "status": status,
+        "statuses": RunStatus.choices,
+        "errors": filters.errors,
+        "built_ins": list(catalogue.agents()),
+    }
+    return render(
+        request, "dashboard/runs/list.html", context, status=400 if filters.errors else 200
+    )
+
+
+@require_safe
+@signed_in
+def run(request: HttpRequest, person: Person, run_id: UUID) -> HttpResponse:
+    found = _run_or_404(person, run_id)
+    statuses = list(found.calls.order_by("id").values_list("status", flat=True))
+    version = hashlib.sha256(repr([found.changed_at, statuses]).encode()).hexdigest()[:16]
+    is_poll = "HX-Request" in request.headers
+    if is_poll and request.GET.get("seen") == version:
+        return HttpResponse(status=204)
+    transcript = Transcript(found)
+    claimed = transcript.request.get("context")
+    context = {
+        "run": found,
+        "transcript": transcript,
+        "context": as_fields(claimed) if claimed else "",
+        "calls": len(statuses),
+        "version": version,
+        "may_change": not found.finished or any(one in UNFINISHED for one in statuses),
+    }
+    return render(request, f"dashboard/runs/{'transcript' if is_poll else 'page'}.html", context)
+
+
+@require_http_methods(["GET", "POST"])
+@signed_in
+def cancel(request: HttpRequest, person: Person, run_id: UUID) -> HttpResponse:
+    # Signing in again after a POST leads here with a GET, which only shows the run.
+    if request.method == "POST":
+        check_admin(person, "cancel a run")
+        try:
+            actions.cancel(person, _run_or_404(person, run_id).id)
+        except Conflict as conflict:
+            messages.error(request, str(conflict))
+    return redirect("run", run_id)
+
+
+def _run_or_404(person: Person, run_id: UUID) -> Run:
+    try:
+        return actions.find(person, run_id)
+    except NotFound:
+        raise Http404 from None
