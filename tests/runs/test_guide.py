@@ -1,4 +1,4 @@
-"""The examples in docs/built-in-agent.md."""
+"""The examples in docs/built-in-agent.md, and each provider that the extra installs."""
 
 import json
 import re
@@ -45,3 +45,37 @@ def test_a_model_object_reaches_its_own_address_with_its_settings(runs, provider
 
     assert runs.advance(runs.start(agent="local"))["output"] == "Hello."
     assert (provider.asked[0]["model"], provider.asked[0]["temperature"]) == ("qwen3", 0)
+
+
+def streams(stop_reason, *blocks):
+    """A reply of Anthropic's Messages API. Each block is its start and its deltas."""
+    usage = {"input_tokens": 9, "output_tokens": 1}
+    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": "m", "content": []}
+    events = [("message_start", {"message": {**head, "usage": usage}})]
+    for index, (start, *deltas) in enumerate(blocks):
+        events.append(("content_block_start", {"index": index, "content_block": start}))
+        events += [("content_block_delta", {"index": index, "delta": one}) for one in deltas]
+        events.append(("content_block_stop", {"index": index}))
+    events.append(("message_delta", {"delta": {"stop_reason": stop_reason}, "usage": usage}))
+    events.append(("message_stop", {}))
+    lines = (f"event: {t}\ndata: {json.dumps({'type': t, **data})}\n\n" for t, data in events)
+    return 200, "".join(lines).encode(), {"Content-Type": "text/event-stream"}
+
+
+def test_anthropic_gets_its_signed_thinking_back_and_errors_marked(runs, provider, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "key-for-tests")
+    runs.define(model="anthropic:claude-sonnet-5-5")
+    thinking = {"type": "thinking", "thinking": "Hm.", "signature": "signed"}
+    use = {"type": "tool_use", "name": "lookup", "input": {}}
+    delta = {"type": "input_json_delta", "partial_json": '{"order_id": "A"}'}
+    provider.script = [
+        streams("tool_use", [thinking], [{**use, "id": "t1"}, delta], [{**use, "id": "t2"}]),
+        streams("end_turn", [{"type": "text", "text": ""}, {"type": "text_delta", "text": "Ok."}]),
+    ]
+
+    assert runs.advance(runs.start())["output"] == "Ok."
+
+    _, reply, results = provider.asked[1]["messages"]
+    assert reply["content"][:2] == [thinking, {**use, "id": "t1", "input": {"order_id": "A"}}]
+    assert [one["is_error"] for one in results["content"]] == [False, True]

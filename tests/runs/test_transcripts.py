@@ -11,6 +11,7 @@ from approvals.dashboard.runs import pages
 from tests.conftest import OPERATOR
 from tests.runs.provider import says
 from toolhub import define_tool
+from toolhub.audit.signatures import BrokenRecord
 from toolhub.calls import retention
 from toolhub.calls.erasing import erase_call
 from toolhub.calls.models import Call
@@ -158,3 +159,27 @@ def test_only_an_admin_cancels_from_the_page(hub, runs, page, client):
     client.post(f"/runs/{run.id}/cancel")
 
     assert runs.get(run)["status"] == "cancelled"
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause"),
+    [
+        ("UPDATE runs_run SET status = 'failed'", "its status"),
+        ("UPDATE runs_run SET output_tokens = 1", "its token use"),
+        ("UPDATE runs_run SET erased_at = created_at", "its erasure"),
+        ("UPDATE runs_passage SET sealed = 'other' WHERE kind = 'reply'", "its conversation"),
+        ("DELETE FROM runs_passage WHERE kind = 'request'", "its conversation"),
+        ("DELETE FROM runs_passage; DELETE FROM runs_run", "its own row is gone"),
+    ],
+)
+def test_verification_finds_a_run_that_was_tampered_with(runs, provider, statement, cause):
+    provider.script = [says("Hello.")]
+    runs.ask(run := runs.start())
+    assert sum(verify())
+
+    with connection.cursor() as cursor:
+        for one in statement.split(";"):
+            cursor.execute(one)
+
+    with pytest.raises(BrokenRecord, match=f"{run.chain}: .*{cause}"):
+        list(verify())
