@@ -12,7 +12,7 @@ from agents.runs.models import Kind, Run, RunStatus, Step
 from agents.runs.secrets import scrubber_of
 from toolhub.audit.actors import SERVER, Actor
 from toolhub.audit.models import Event
-from toolhub.calls import batches, status
+from toolhub.calls import batches, duplicates, status
 from toolhub.calls.batches import BatchRequest, Item, Turn
 from toolhub.calls.models import Batch, Call
 from toolhub.calls.reading import entries_of
@@ -81,7 +81,7 @@ def _item(call: ToolCall, *, is_cut: bool) -> Item:
         problem = f"they exceed the size limit of {settings.MAX_REQUEST_BYTES:,} bytes"
     if problem:
         return Item(call["id"][:255], call["tool"], fault=InvalidArguments([Fault((), problem)]))
-    return Item(call["id"][:255], call["tool"], call["arguments"])
+    return Item(call["id"][:255], call["tool"], duplicates.as_sent(call["arguments"]))
 
 
 def answered() -> QuerySet[Run]:

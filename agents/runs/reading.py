@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from agents.runs.models import Kind, Passage, Run, RunStatus, Step
-from agents.runs.secrets import scrubber_of
+from agents.runs.secrets import scrubber_for, scrubber_of
 from toolhub.calls.messages import original_arguments
 from toolhub.calls.models import BatchEntry, Call
 from toolhub.tools import jsontext
@@ -46,7 +46,7 @@ class Transcript:
         transcripts = [cls(run) for run in runs]
         for one in transcripts:
             request, secrets = (latest.get((one.run.id, k)) for k in (Kind.REQUEST, Kind.SECRETS))
-            scrub = Scrubber(secrets.value if secrets else [])
+            scrub = scrubber_for(secrets.value if secrets else [])
             vars(one)["request"] = _masked(request and request.value, scrub)
         return transcripts
 

@@ -5,6 +5,7 @@ from django.conf import settings
 from agents.runs.exchange import ToolCall
 from agents.runs.models import Kind, Run
 from toolhub.calls import catalogue, duplicates
+from toolhub.tools import jsontext
 from toolhub.tools.definition import NAME
 from toolhub.tools.masking import Scrubber, mask
 from toolhub.tools.repair import repair
@@ -20,11 +21,17 @@ def secrets_in(call: ToolCall) -> list[str] | None:
     if not holds_secret(schema, schema):
         return None
     sent = repair(call["arguments"], schema, fill_defaults=False, max_depth=settings.MAX_NESTING)
-    _, in_place = mask(sent.value, sent.secret_paths)
-    # A secret under a misspelt name is a secret all the same.
+    if in_place := mask(sent.value, sent.secret_paths)[1]:
+        return in_place
+    # With none in its place, it may be under a misspelt name.
     astray = [fault.path for fault in sent.faults if fault.path]
-    return in_place + mask(duplicates.as_sent(call["arguments"]), astray)[1]
+    return mask(duplicates.as_sent(call["arguments"]), astray)[1]
 
 
 def scrubber_of(run: Run) -> Scrubber:
-    return Scrubber(run.read(Kind.SECRETS) or [])
+    return scrubber_for(run.read(Kind.SECRETS) or [])
+
+
+def scrubber_for(secrets: list[str]) -> Scrubber:
+    """Arguments and results are JSON text here, which spells a secret in its own way."""
+    return Scrubber([*secrets, *(jsontext.dumps(secret)[1:-1] for secret in secrets)])

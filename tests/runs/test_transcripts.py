@@ -91,6 +91,19 @@ def test_a_secret_that_the_model_wrote_shows_nowhere(hub, runs, provider, page, 
     assert "hunter2" in json.dumps(provider.asked[1]["messages"][2]["tool_calls"])
 
 
+def test_a_secret_is_masked_in_other_calls_and_its_neighbours_are_not(runs, provider, page):
+    @define_tool(needs_approval=False)
+    def add_user(name: str, password: SecretStr) -> None:
+        """Add a user."""
+
+    runs.define(add_user)
+    calls = [("add_user", {"nam": "demo", "password": SECRET}), ("lookup", {"order_id": SECRET})]
+    provider.script = [says(None, *calls), says("I could not add demo.")]
+
+    assert runs.advance(run := runs.start())["output"] == "I could not add demo."
+    assert "hunter2" not in page(run)
+
+
 def test_arguments_that_cannot_be_read_or_placed_are_not_shown(runs, provider, page):
     @define_tool
     def add_user(password: SecretStr) -> None:
