@@ -47,7 +47,7 @@ class Transcript:
         for one in transcripts:
             request, secrets = (latest.get((one.run.id, k)) for k in (Kind.REQUEST, Kind.SECRETS))
             scrub = scrubber_for(secrets.value if secrets else [])
-            vars(one)["request"] = _masked(request and request.value, scrub)
+            vars(one)["request"] = _masked(request.value if request else None, scrub)
         return transcripts
 
     @cached_property
