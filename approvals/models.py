@@ -117,6 +117,7 @@ class Dimension(models.TextChoices):
     REVIEWER = "reviewer"
     RULE = "rule"
     UNRULED = "unruled"  # A tool, for the calls that it held itself.
+    WAITS = "waits"  # A tool, for the waits that only /metrics shows. Kept for all time alone.
 
 
 class Sum(models.Model):

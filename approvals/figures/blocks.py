@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 ALL_TIME = 0
 QUARTER = 900
-SPANS = (32 * 86_400, 86_400, QUARTER)
+SPANS = (32 * 86_400, 86_400, 3600, QUARTER)
 
 
 def containing(second: int) -> list[tuple[int, int]]:

@@ -68,10 +68,10 @@ def _outcome(
     if decided_at:
         waited = timed(Timing.WAITED, decided_at - call.created_at)
         yield Dimension.ALL, "", waited
-        yield Dimension.TOOL, call.tool, waited
+        yield Dimension.WAITS, call.tool, waited
     if call.started_at and call.attempt == 1:
         queued = call.started_at - (decided_at or call.created_at)
-        yield Dimension.TOOL, call.tool, timed(Timing.QUEUED, queued)
+        yield Dimension.WAITS, call.tool, timed(Timing.QUEUED, queued)
     # A call that was unknown finished when it was settled, which says nothing of its tool.
     if call.started_at and call.status in _RAN_TO_AN_END and not was_unknown:
         yield Dimension.TOOL, call.tool, timed(Timing.RAN, call.finished_at - call.started_at)

@@ -51,10 +51,10 @@ def text() -> bytes:
 
 class _Database(Collector):
     def collect(self) -> Iterator[Metric]:
-        sums = reading.ever(Dimension.TOOL)
+        sums, waits = reading.ever(Dimension.TOOL), reading.ever(Dimension.WAITS)
         # A counter must be seen at 0, or Prometheus misses its first rise.
         names = {*sums, *Registration.objects.values_list("name", flat=True)}
-        tools = {name: sums[name] for name in sorted(names)}
+        tools = {name: sums[name] + waits[name] for name in sorted(names)}
         yield from _open_calls()
         yield _outcomes(tools)
         yield from _durations(tools)

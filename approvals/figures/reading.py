@@ -1,9 +1,8 @@
 """Reading the sums."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from datetime import datetime
-
-from django.db.models import Q, QuerySet
 
 from approvals.figures import blocks
 from approvals.figures.counts import Counts
@@ -12,18 +11,22 @@ from approvals.models import Dimension, Sum
 
 def between(dimension: Dimension, since: datetime, until: datetime) -> dict[str, Counts]:
     """By name, the counts of the finished calls submitted from one quarter-hour to another."""
-    wanted = Q(pk__in=[])
-    for run in blocks.covering(int(since.timestamp()), int(until.timestamp())):
-        wanted |= Q(dimension=dimension, span=run.step, start__gte=run.start, start__lt=run.stop)
-    return _by_name(Sum.objects.filter(wanted))
+    sums = Sum.objects.filter(dimension=dimension).values_list("name", "counts")
+    # A union, because with OR a planner may use only the start of the index.
+    runs = [
+        sums.filter(span=run.step, start__gte=run.start, start__lt=run.stop)
+        for run in blocks.covering(int(since.timestamp()), int(until.timestamp()))
+    ]
+    return _by_name(sums.none().union(*runs, all=True))
 
 
 def ever(dimension: Dimension) -> dict[str, Counts]:
-    return _by_name(Sum.objects.filter(dimension=dimension, span=blocks.ALL_TIME))
+    sums = Sum.objects.filter(dimension=dimension, span=blocks.ALL_TIME)
+    return _by_name(sums.values_list("name", "counts"))
 
 
-def _by_name(sums: QuerySet[Sum]) -> dict[str, Counts]:
+def _by_name(sums: Iterable[tuple[str, dict[str, int]]]) -> dict[str, Counts]:
     found: dict[str, Counts] = defaultdict(Counter)
-    for name, counts in sums.values_list("name", "counts"):
+    for name, counts in sums:
         found[name].update(counts)
     return found

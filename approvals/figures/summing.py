@@ -66,7 +66,8 @@ def _additions(calls: Sequence[Finished]) -> dict[_Place, Counts]:
             quarters[dimension.value, name, quarter].update(counts)
     additions: dict[_Place, Counts] = defaultdict(Counter)
     for (kind, name, quarter), counts in quarters.items():
-        for span, start in blocks.containing(quarter):
+        is_by_period = kind != Dimension.WAITS
+        for span, start in blocks.containing(quarter) if is_by_period else [(blocks.ALL_TIME, 0)]:
             additions[kind, span, start, name].update(counts)
     return additions
 

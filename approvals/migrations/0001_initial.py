@@ -64,6 +64,7 @@ class Migration(migrations.Migration):
                             ("reviewer", "Reviewer"),
                             ("rule", "Rule"),
                             ("unruled", "Unruled"),
+                            ("waits", "Waits"),
                         ],
                         max_length=8,
                     ),

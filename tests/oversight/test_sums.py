@@ -86,7 +86,7 @@ def test_blocks_cover_a_period_exactly_and_are_few(first, length):
     found = sorted((at, at + run.step) for run in blocks.covering(start, end) for at in run)
     assert [start, *(until for _, until in found)] == [*(since for since, _ in found), end]
     assert all((until - since, since) in blocks.containing(since) for since, until in found)
-    assert len(found) <= 2 * 95 + 2 * 31 + 13
+    assert len(found) <= 2 * (3 + 23 + 31) + 13
 
 
 @seeded
