@@ -4,31 +4,36 @@ JOBS ?= 2
 BIN := .venv/bin
 UV ?= $(BIN)/uv
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# The agent frameworks have an environment of their own: openai-agents would overwrite `agents`.
+FRAMEWORKS := client/.venv
 
 # Toolhub and its tests start many processes, and each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint lock bench
+.PHONY: help demo test lint lock bench frameworks
 
 help:
 	@echo "make demo    Start Toolhub with a demo shop. PORT=8000; its state is in .demo/."
 	@echo "make test    Run the tests. ARGS=... goes to pytest; JOBS=0 runs them in one process."
 	@echo "make lint    Check style, types, imports and migrations."
-	@echo "make lock    Bring requirements.lock into line with pyproject.toml."
+	@echo "make lock    Bring each requirements.lock into line with its pyproject.toml."
 	@echo "make bench   Measure start-up, memory and latency."
+	@echo "make frameworks  Install the agent frameworks. Once they are there, lint checks their adapters."
 
 # The demo ignores the settings of any real installation.
 demo: .venv/runtime.stamp
 	@TOOLHUB_HOME=.demo TOOLHUB_DATABASE_URL= TOOLHUB_REDIS_URL= TOOLHUB_SECRET_KEY= \
 		TOOLHUB_TOOLS= exec $(BIN)/toolhub serve --demo --port $(PORT)
 
-test: .venv/dev.stamp
+test: .venv/dev.stamp frameworks
 	$(BIN)/pytest -n $(JOBS) --dist loadfile $(ARGS)
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	cd client && ../$(BIN)/mypy toolhub_client $(if $(wildcard $(FRAMEWORKS)/stamp),\
+		--python-executable ../$(FRAMEWORKS)/bin/python,--exclude 'adapters/[a-z]')
 	$(BIN)/lint-imports
 	$(BIN)/django-admin makemigrations --check --dry-run --settings tests.settings --pythonpath .
 
@@ -36,6 +41,11 @@ lock: | $(BIN)/pip
 	@command -v $(UV) >/dev/null || $(INSTALL) uv
 	$(UV) pip compile pyproject.toml --quiet --universal --all-extras --python-version 3.11 \
 		--no-annotate --custom-compile-command "make lock" --output-file requirements.lock $(ARGS)
+	$(UV) pip compile client/pyproject.toml --group client/pyproject.toml:test --quiet --universal \
+		--all-extras --python-version 3.11 --no-annotate --custom-compile-command "make lock" \
+		--output-file client/requirements.lock $(ARGS)
+
+frameworks: $(FRAMEWORKS)/stamp
 
 bench: .venv/dev.stamp
 	$(BIN)/python -m benchmarks.embedded $(ARGS)
@@ -51,7 +61,14 @@ $(BIN)/pip:
 	@$(INSTALL) --constraint requirements.lock --editable .
 	@touch $@
 
-.venv/dev.stamp: pyproject.toml requirements.lock | $(BIN)/pip
+.venv/dev.stamp: pyproject.toml client/pyproject.toml requirements.lock | $(BIN)/pip
 	@echo "Installing Toolhub and its development tools into .venv ..." >&2
-	@$(INSTALL) --constraint requirements.lock --editable '.[dev]'
+	@$(INSTALL) --constraint requirements.lock --editable '.[dev]' --editable client
 	@touch $@ .venv/runtime.stamp
+
+$(FRAMEWORKS)/stamp: client/pyproject.toml client/requirements.lock | $(BIN)/pip
+	@echo "Installing the agent frameworks into $(FRAMEWORKS) ..." >&2
+	@$(BIN)/python -m venv --clear $(FRAMEWORKS)
+	@$(FRAMEWORKS)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		--no-deps --requirement client/requirements.lock --editable client
+	@touch $@

@@ -1,0 +1,81 @@
+"""Sending and sleeping: all that differs between the blocking client and the async one.
+
+The logic above is written once, as coroutines. Over a `BlockingWire` they never suspend, so
+`finish` runs them to their end without an event loop.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Awaitable
+from typing import Any, Protocol, TypeVar
+
+import httpx
+
+from toolhub_client._settings import Settings
+
+T = TypeVar("T")
+
+
+class Wire(Protocol):
+    async def open(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """Send a request, and give the response with its body still unread."""
+
+    async def read(self, response: httpx.Response) -> None: ...
+
+    def chunks(self, response: httpx.Response) -> AsyncGenerator[bytes, None]: ...
+
+    async def release(self, response: httpx.Response) -> None: ...
+
+    async def sleep(self, seconds: float) -> None: ...
+
+
+class BlockingWire:
+    def __init__(self, settings: Settings) -> None:
+        self.http = httpx.Client(**settings.for_httpx())
+
+    async def open(self, method: str, path: str, **options: Any) -> httpx.Response:
+        return self.http.send(self.http.build_request(method, path, **options), stream=True)
+
+    async def read(self, response: httpx.Response) -> None:
+        response.read()
+
+    async def chunks(self, response: httpx.Response) -> AsyncGenerator[bytes, None]:
+        for chunk in response.iter_bytes():
+            yield chunk
+
+    async def release(self, response: httpx.Response) -> None:
+        response.close()
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+
+class AsyncWire:
+    def __init__(self, settings: Settings) -> None:
+        self.http = httpx.AsyncClient(**settings.for_httpx())
+
+    async def open(self, method: str, path: str, **options: Any) -> httpx.Response:
+        return await self.http.send(self.http.build_request(method, path, **options), stream=True)
+
+    async def read(self, response: httpx.Response) -> None:
+        await response.aread()
+
+    async def chunks(self, response: httpx.Response) -> AsyncGenerator[bytes, None]:
+        async for chunk in response.aiter_bytes():
+            yield chunk
+
+    async def release(self, response: httpx.Response) -> None:
+        await response.aclose()
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+
+def finish(work: Awaitable[T]) -> T:
+    """The value of something that awaits only a `BlockingWire`."""
+    try:
+        next(work.__await__())
+    except StopIteration as done:
+        value: T = done.value
+        return value
+    raise AssertionError("A blocking call tried to suspend.")

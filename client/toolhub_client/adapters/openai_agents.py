@@ -1,0 +1,102 @@
+"""Toolhub's tools for the OpenAI Agents SDK: `Agent(name=..., tools=tools(client))`."""
+
+import asyncio
+from typing import Any, TypeVar, Unpack
+
+from agents.tool_context import ToolContext
+
+from agents import (
+    Agent,
+    FunctionTool,
+    RunContextWrapper,
+    RunResult,
+    RunResultStreaming,
+    RunState,
+    Tool,
+    ToolApprovalItem,
+)
+from toolhub_client._api import Arguments
+from toolhub_client._client import AsyncClient, Client
+from toolhub_client._replies import Json
+from toolhub_client.adapters._shared import Answer, Governor, Options, Spec, key_for
+
+__all__ = ["resumable", "tools", "waiting_calls"]
+
+State = TypeVar("State", bound=RunState[Any, Any])
+
+
+def tools(client: Client | AsyncClient, **options: Unpack[Options]) -> list[Tool]:
+    """The tools that the client's key may call now."""
+    governor = Governor(client, **options)
+    return [_Governed(governor, spec) for spec in governor.blocking(governor.specs)]
+
+
+def waiting_calls(result: RunResult | RunResultStreaming) -> list[str]:
+    """The ids of the Toolhub calls that a run has paused for."""
+    noted = (_noted(result.context_wrapper, item.call_id) for item in result.interruptions)
+    return [call_id for call_id in noted if call_id]
+
+
+async def resumable(state: State) -> State:
+    """A paused run's state, ready for `Runner.run`: calls that have finished no longer hold it."""
+    await asyncio.gather(*(_release(state, item) for item in state.get_interruptions()))
+    return state
+
+
+async def _release(state: RunState[Any, Any], item: ToolApprovalItem) -> None:
+    tool = next((tool for tool in item.agent.tools if tool.name == item.name), None)
+    if not isinstance(tool, _Governed) or state._context is None:
+        return
+    # With no note, it is the SDK that paused, for arguments that are blank or not JSON.
+    if call_id := _noted(state._context, item.call_id):
+        async with tool.governor.connected() as api:
+            if (await tool.governor.rejoin(api, call_id)).waiting:
+                return
+    state.approve(item)
+
+
+class _Governed(FunctionTool):
+    def __init__(self, governor: Governor, spec: Spec) -> None:
+        self.governor, self._spec = governor, spec
+        super().__init__(
+            name=spec.name,
+            description=spec.description,
+            params_json_schema=spec.schema,
+            on_invoke_tool=self._invoke,
+            strict_json_schema=False,
+            needs_approval=self._must_pause if governor.pauses else False,
+        )
+
+    async def _must_pause(self, run: RunContextWrapper[Any], arguments: Json, id: str) -> bool:
+        """This is the one place where the SDK can pause, so the call is made here."""
+        answer = await self._answer(run, arguments, id)
+        if answer.call and not _noted(run, id):
+            _note(run, id, answer.call.id)
+        return answer.waiting is not None
+
+    async def _invoke(self, run: ToolContext[Any], arguments: str) -> str:
+        return (await self._answer(run, arguments, run.tool_call_id)).text
+
+    async def _answer(self, run: RunContextWrapper[Any], arguments: Arguments, id: str) -> Answer:
+        async with self.governor.connected() as api:
+            if call_id := _noted(run, id):
+                return await self.governor.rejoin(api, call_id)
+            key = key_for(None, id, self._spec.name, arguments)
+            return await self.governor.run(api, self._spec.name, arguments, key)
+
+
+# A run has no id, and its tool-call ids may be those of any other. So each call's id in Toolhub has
+# to travel in the saved `RunState`, where the only text that a tool can write and read back is the
+# message of a rejection. It is filed under a tool and a call that do not exist.
+
+_NOTES = "toolhub.call"
+
+
+def _note(run: RunContextWrapper[Any], tool_call_id: str, call_id: str) -> None:
+    name = {"name": _NOTES, "call_id": f"{_NOTES}:{tool_call_id}"}
+    item = ToolApprovalItem(Agent(name=_NOTES), {"type": "custom_tool_call", "input": "", **name})
+    run.reject_tool(item, rejection_message=call_id)
+
+
+def _noted(run: RunContextWrapper[Any], tool_call_id: str | None) -> str | None:
+    return run.get_rejection_message(_NOTES, f"{_NOTES}:{tool_call_id}")

@@ -1,0 +1,92 @@
+"""Toolhub's tools for Pydantic AI: `Agent(model, toolsets=[Toolset(client)])`."""
+
+import asyncio
+from typing import Any, Unpack
+
+from pydantic_ai import (
+    AbstractToolset,
+    CallDeferred,
+    DeferredToolRequests,
+    DeferredToolResults,
+    ModelResponse,
+    RunContext,
+    ToolDefinition,
+    ToolFailed,
+    ToolsetTool,
+)
+from pydantic_core import SchemaValidator, core_schema
+
+from toolhub_client._client import AsyncClient, Client
+from toolhub_client._replies import Json
+from toolhub_client.adapters._shared import Governor, Options, key_for
+
+__all__ = ["Toolset"]
+
+_LEFT_TO_TOOLHUB = SchemaValidator(core_schema.dict_schema())
+_MARK = "toolhub"
+
+
+class Toolset(AbstractToolset[Any]):
+    """The tools that the client's key may call, listed again at each step of a run."""
+
+    def __init__(
+        self, client: Client | AsyncClient, *, id: str = "toolhub", **options: Unpack[Options]
+    ) -> None:
+        self._governor, self._id = Governor(client, **options), id
+
+    @property
+    def id(self) -> str:
+        return self._id
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        async with self._governor.connected() as api:
+            specs = await self._governor.specs(api)
+        return {
+            spec.name: ToolsetTool(
+                toolset=self,
+                tool_def=ToolDefinition(
+                    name=spec.name, description=spec.description, parameters_json_schema=spec.schema
+                ),
+                max_retries=ctx.max_retries,
+                args_validator=_LEFT_TO_TOOLHUB,
+            )
+            for spec in specs
+        }
+
+    async def call_tool(
+        self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> str:
+        key = key_for(_turn(ctx), ctx.tool_call_id, name, tool_args)
+        async with self._governor.connected() as api:
+            answer = await self._governor.run(api, name, tool_args, key, ctx.conversation_id)
+        if answer.waiting and self._governor.pauses:
+            raise CallDeferred({**answer.waiting, _MARK: self.id})
+        if answer.is_error:
+            # Not `ModelRetry`: two of those in a row would end the run.
+            raise ToolFailed(answer.text)
+        return answer.text
+
+    async def results(self, requests: DeferredToolRequests) -> DeferredToolResults | None:
+        """What resumes a paused run; or None if one of its calls is still waiting after `max_wait`.
+
+        Requests of other tools are left for the caller to answer.
+        """
+        ours = {
+            tool_call_id: about["call_id"]
+            for tool_call_id, about in requests.metadata.items()
+            if about.get(_MARK) == self.id
+        }
+        async with self._governor.connected() as api:
+            answers = await asyncio.gather(*(self._governor.rejoin(api, c) for c in ours.values()))
+        if any(answer.waiting for answer in answers):
+            return None
+        results = [ToolFailed(one.text) if one.is_error else one.text for one in answers]
+        return DeferredToolResults(calls=dict(zip(ours, results, strict=True)))
+
+
+def _turn(ctx: RunContext[Any]) -> str | None:
+    """Names the model's reply that holds this call, also once the history is saved and loaded."""
+    for message in reversed(ctx.messages):
+        if isinstance(message, ModelResponse):
+            return f"{message.run_id} {message.timestamp.timestamp()}"
+    return None

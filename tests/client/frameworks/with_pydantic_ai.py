@@ -1,0 +1,22 @@
+from player import next_move
+from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
+from toolhub_client import Client
+from toolhub_client.adapters.pydantic_ai import Toolset
+
+
+def respond(messages, info):
+    parts = [part for message in messages for part in message.parts]
+    results = [part.content for part in parts if part.part_kind == "tool-return"]
+    offered = {t.name: [t.description, t.parameters_json_schema] for t in info.function_tools}
+    move = next_move(parts[0].content, results, offered)
+    if isinstance(move, str):
+        return ModelResponse([TextPart(move)])
+    return ModelResponse([ToolCallPart(name, given, id) for id, name, given in move])
+
+
+model = FunctionModel(respond)
+
+
+async def run(question, **options):
+    return (await Agent(model, toolsets=[Toolset(Client(), **options)]).run(question)).output
