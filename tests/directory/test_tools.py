@@ -10,6 +10,7 @@ from agents.models import Agent
 from approvals.dashboard.directory.schema_table import MOST_ROWS, SchemaTable
 from tests.directory.conftest import signed_in_as
 from toolhub import define_tool
+from toolhub.audit.models import Event
 from toolhub.calls import catalogue
 from toolhub.calls.models import Call, Kind
 from toolhub.calls.refusals import Forbidden
@@ -104,6 +105,7 @@ def test_a_tried_call_is_governed_and_its_submitter_cannot_approve_it(hub, admin
 
     assert (reply.url, call.agent.name) == (call.get_absolute_url(), "dashboard")
     assert (call.status, call.read(Kind.REASON)) == ("pending", "A check")
+    assert Event.objects.get(chain=call.chain).actor == "person:boss"
     with pytest.raises(Forbidden, match="on your behalf"):
         hub.decide(call, by=boss)
     hub.run(hub.decide(call))

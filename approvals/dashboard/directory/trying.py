@@ -87,5 +87,5 @@ def _submit(request: HttpRequest, person: Person, tool: Listed, form: BlankForm)
     context = {"on_behalf_of": person.name}
     # A form that is sent twice makes one call.
     key = keyed_hash("try", [request.POST.get("once"), person.pk, tool.name, arguments, reason])
-    tried = submission.Request(tool.name, arguments, reason, context)
+    tried = submission.Request(tool.name, arguments, reason, context, by=person.actor)
     return submission.submit(agent, tried, key=key)[0]
