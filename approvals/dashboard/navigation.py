@@ -16,6 +16,7 @@ _Entry = tuple[str, str, frozenset[str]]
 _BAR: list[_Entry] = [("History", "history", _EVERYONE), ("Overview", "overview", _EVERYONE)]
 _MENU: dict[str, list[_Entry]] = {
     "Oversee": [
+        ("Overview", "overview", _EVERYONE),  # A phone's bar has no room for it.
         ("Unknown outcomes", "unknown", _EVERYONE),
         ("Runs", "runs", _EVERYONE),
         ("Review quality", "quality", _EVERYONE),
@@ -57,7 +58,7 @@ class Navigation:
         self._roles, self._path = person.roles, path
         self.bar = self._links(_BAR)
         self.menu = {group: self._links(entries) for group, entries in _MENU.items()}
-        in_menu = (link for links in self.menu.values() for link in links)
+        in_menu = (link for links in self.menu.values() for link in links if link not in self.bar)
         self.current_in_menu = next((link for link in in_menu if link.is_current), None)
 
     def _links(self, entries: list[_Entry]) -> list[Link]:

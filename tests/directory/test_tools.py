@@ -1,3 +1,4 @@
+import dataclasses
 import re
 from typing import Literal
 
@@ -97,6 +98,16 @@ def test_a_version_shows_what_changed_and_a_removed_tool_keeps_its_page(hub, adm
     hub.offer()
     page = admin.get("/tools/count").context
     assert (page["tool"].state, page["usage"].names) == ("Removed", [("agent", 1)])
+
+
+def test_only_admins_read_where_a_tool_has_moved(hub, admin):
+    for url in ("https://old.example", "https://new.example"):
+        hub.offer(dataclasses.replace(ship, origin={"kind": "http", "url": url}))
+    page = f"/tools/ship/versions/{catalogue.current('ship').digest}"
+    texts = [client.get(page).text for client in (admin, signed_in_as(hub.reviewer))]
+
+    assert all("Where it runs" in text for text in texts)
+    assert ["new.example" in text for text in texts] == [True, False]
 
 
 def test_a_tried_call_is_governed_and_its_submitter_cannot_approve_it(hub, admin, boss):

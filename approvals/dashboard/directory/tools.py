@@ -25,6 +25,7 @@ from toolhub.tools.tool import Definition
 
 TOOLS_A_PAGE = 100
 VERSIONS_A_PAGE = 20
+_ORIGIN = "Where it runs"
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ def tool_page(request: HttpRequest, _person: Person, name: str) -> HttpResponse:
 
 @require_safe
 @signed_in
-def version_page(request: HttpRequest, _person: Person, name: str, digest: str) -> HttpResponse:
+def version_page(request: HttpRequest, person: Person, name: str, digest: str) -> HttpResponse:
     versions = ToolVersion.objects.filter(name=tool_or_404(name).name).order_by("-created_at")
     version = get_object_or_404(versions, digest=digest)
     before = versions.filter(created_at__lt=version.created_at).first()
@@ -129,7 +130,7 @@ def version_page(request: HttpRequest, _person: Person, name: str, digest: str) 
         "version": version,
         "is_current": current and current.digest == digest,
         "before": before,
-        "differences": _differences(before, version) if before else [],
+        "differences": _differences(before, version, person) if before else [],
         **_described(version.as_definition()),
     }
     return render(request, "dashboard/directory/version.html", context)
@@ -148,9 +149,12 @@ def _described(definition: Definition) -> dict[str, Any]:
     }
 
 
-def _differences(before: ToolVersion, after: ToolVersion) -> list[tuple[str, Any]]:
+def _differences(before: ToolVersion, after: ToolVersion, person: Person) -> list[tuple[str, Any]]:
     old, new = _parts(before), _parts(after)
-    return [(part, hunks) for part in old if (hunks := policy_diff.hunks(old[part], new[part]))]
+    found = {part: hunks for part in old if (hunks := policy_diff.hunks(old[part], new[part]))}
+    if _ORIGIN in found and not person.is_admin:  # As on the pages of sources and HTTP tools.
+        found[_ORIGIN] = []
+    return list(found.items())
 
 
 def _parts(version: ToolVersion) -> dict[str, str]:
@@ -162,7 +166,9 @@ def _parts(version: ToolVersion) -> dict[str, str]:
         "Options": "\n".join(
             f"{name}: {spelt(value) or json.dumps(value)}"
             for name, value in sorted(version.options.items())
+            if name != "origin"
         ),
+        _ORIGIN: spelt(version.options.get("origin")),
         "Arguments": spelt(version.input_schema),
         "Result": spelt(version.output_schema),
     }
