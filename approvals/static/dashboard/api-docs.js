@@ -1,1 +1,1 @@
-SwaggerUIBundle({ url: "/api/schema", dom_id: "#api-docs", validatorUrl: null, deepLinking: true });
+SwaggerUIBundle({ url: "/api/schema", dom_id: "#api-docs", validatorUrl: null });
