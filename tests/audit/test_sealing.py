@@ -1,9 +1,12 @@
 import pytest
 from django.db import IntegrityError, connection, transaction
 
-from toolhub.audit import sealing
+from toolhub.audit import events, sealing, seals
+from toolhub.audit.actors import SERVER
 from toolhub.audit.models import Checkpoint, Event
 from toolhub.audit.sealer import Sealer
+from toolhub.audit.signatures import BrokenRecord
+from toolhub.calls import verification
 
 
 def positions():
@@ -47,3 +50,18 @@ def test_the_database_refuses_to_change_what_is_sealed(hub, sql):
 
     with pytest.raises(IntegrityError, match="cannot be changed"), transaction.atomic():
         connection.cursor().execute(sql)
+
+
+def test_verification_pages_through_calls_chains_and_seals(hub, monkeypatch):
+    for name in ("_CALLS_AT_ONCE", "_PAYLOADS_AT_ONCE", "_EVENTS_AT_ONCE", "_SHORT"):
+        monkeypatch.setattr(verification, name, 2)
+    monkeypatch.setattr(seals, "_ROWS_AT_ONCE", 2)
+    for number in range(5):
+        last = hub.run(hub.decide(hub.submit(arguments={"order_id": str(number)})))
+        events.log(f"other:{number}", "noted", actor=SERVER, odd="\ud83d", large=2**70)
+        sealing.seal()
+    assert sum(verification.verify()) == Event.objects.count()
+
+    last.decisions.update(decision="reject")
+    with pytest.raises(BrokenRecord, match=f"{last.chain}: its decisions"):
+        sum(verification.verify())

@@ -1,34 +1,39 @@
 """Checking that a chain of events holds."""
 
-import json
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
-from toolhub.audit import keys
+from toolhub.audit.keys import Tagger
 from toolhub.audit.signatures import BrokenRecord, hash_of
+from toolhub.audit.snapshot import parsed
 
-COLUMNS = ("seq", "kind", "actor", "at", "body", "hash", "tag")
+COLUMNS = ("chain", "seq", "kind", "actor", "at", "body", "hash", "tag")
 
-Row = tuple[int, str, str, datetime, str, str, str]
+Row = tuple[str, int, str, str, datetime, str, str, str]
 Body = dict[str, Any]
 
 
-def walk(name: str, rows: Iterable[Row], length: int, head: str) -> Iterator[Body]:
+def apart(stored: datetime, said: str) -> timedelta:
+    """How far a column's time is from one in an event. Both are in UTC."""
+    return abs(stored - datetime.fromisoformat(said if stored.tzinfo else said[:-1]))
+
+
+def walk(name: str, rows: Iterable[Row], length: int, head: str, tag_of: Tagger) -> Iterator[Body]:
     """Each event's body, once checked. The rows must lead from the start to the stated end."""
     previous, number = "", 0
-    for number, (seq, kind, actor, at, text, hashed, tag) in enumerate(rows, start=1):
+    for number, (_, seq, kind, actor, at, text, hashed, tag) in enumerate(rows, start=1):
         if seq != number:
             fault = f"{number} is missing" if seq > number else f"{seq} is there twice"
             raise BrokenRecord(f"{name}: event {fault}")
         if hash_of(text) != hashed:
             raise BrokenRecord(f"{name}: event {seq} does not match its hash")
-        if keys.tag_of(hashed) != tag:
+        if tag_of(hashed) != tag:
             raise BrokenRecord(f"{name}: event {seq} was changed or inserted by someone else")
-        body: Body = json.loads(text)
+        body: Body = parsed(text)
         if body["chain"] != name or body["seq"] != seq:
             raise BrokenRecord(f"{name}: event {seq} has been moved from another place")
-        if (body["kind"], body["actor"], datetime.fromisoformat(body["at"])) != (kind, actor, at):
+        if body["kind"] != kind or body["actor"] != actor or apart(at, body["at"]):
             raise BrokenRecord(f"{name}: the columns of event {seq} do not match its body")
         if body["previous"] != previous:
             raise BrokenRecord(f"{name}: event {seq} does not follow the one before it")

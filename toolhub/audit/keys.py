@@ -3,6 +3,7 @@
 import hmac
 import os
 import secrets
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,8 @@ from django.db import connection
 
 from toolhub.audit.signatures import Signer
 
+Tagger = Callable[[str], str]
+
 
 @cache
 def derive(secret: str, purpose: str) -> bytes:
@@ -23,8 +26,19 @@ def derive(secret: str, purpose: str) -> bytes:
 
 def tag_of(event_hash: str) -> str:
     """Shows that Toolhub wrote an event, so that a forged one is never sealed."""
-    key = derive(settings.SECRET_KEY, "events")
-    return hmac.digest(key, event_hash.encode(), "sha256")[:16].hex()
+    return tagger_for(settings.SECRET_KEY)(event_hash)
+
+
+@cache
+def tagger_for(secret: str) -> Tagger:
+    keyed = hmac.new(derive(secret, "events"), digestmod="sha256")
+
+    def tag(event_hash: str) -> str:
+        mac = keyed.copy()
+        mac.update(event_hash.encode())
+        return mac.hexdigest()[:32]
+
+    return tag
 
 
 @cache

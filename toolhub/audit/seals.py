@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 from toolhub.audit import keys, merkle, sealing, witness
 from toolhub.audit.models import Checkpoint, Event
 from toolhub.audit.signatures import BrokenRecord, Signed
+from toolhub.audit.snapshot import plain_rows
 
 _ROWS_AT_ONCE = 2000
 
@@ -89,6 +90,6 @@ def _name(event: Event | None) -> str:
 
 def _in_order(rows: QuerySet[Any], key: str, *columns: str) -> Iterator[tuple[Any, ...]]:
     ordered, after = rows.order_by(key).values_list(key, *columns), 0
-    while page := list(ordered.filter(**{f"{key}__gt": after})[:_ROWS_AT_ONCE]):
+    while page := plain_rows(ordered.filter(**{f"{key}__gt": after})[:_ROWS_AT_ONCE]):
         yield from page
         after = page[-1][0]

@@ -1,9 +1,14 @@
 """Reading the database as it was at one moment, while others go on writing."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from typing import Any
 
+import pydantic_core
+from django.core.exceptions import EmptyResultSet
 from django.db import connection
+from django.db.models import QuerySet
 
 
 @contextmanager
@@ -22,3 +27,36 @@ def snapshot() -> Iterator[None]:
         yield
     finally:
         connection.rollback()
+
+
+def plain_rows(query: QuerySet[Any, Any]) -> list[Any]:
+    """A `values_list` as the driver gives it: Django's conversions cost more than all the hashing.
+
+    JSON stays text, and on SQLite a time has no zone and a UUID is text.
+    """
+    try:
+        statement = query.query.sql_with_params()
+    except EmptyResultSet:
+        return []
+    with connection.cursor() as cursor:
+        cursor.execute(*statement)
+        return list(cursor.fetchall())
+
+
+def streamed_rows(query: QuerySet[Any, Any], at_once: int) -> "closing[Generator[Any, None, None]]":
+    """The same, a few at a time. PostgreSQL's cursor must be closed before its snapshot ends."""
+
+    def rows() -> Generator[Any, None, None]:
+        with connection.chunked_cursor() as cursor:
+            cursor.execute(*query.query.sql_with_params())
+            while some := cursor.fetchmany(at_once):
+                yield from some
+
+    return closing(rows())
+
+
+def parsed(text: str) -> Any:
+    try:
+        return pydantic_core.from_json(text)
+    except ValueError:  # The quick parser refuses half a surrogate pair, which JSON allows.
+        return json.loads(text)

@@ -1,18 +1,42 @@
 """Whether what is stored of a call is what its events say."""
 
 from datetime import datetime, timedelta
-from typing import Any
+from itertools import repeat
+from typing import Any, NamedTuple
+from uuid import UUID
 
-from toolhub.audit.chains import Body
+from toolhub.audit.chains import Body, apart
 from toolhub.audit.receipts import ERASED
 from toolhub.audit.signatures import BrokenRecord
+from toolhub.audit.snapshot import parsed
 from toolhub.calls.status import SUBMITTED, UNFINISHED
 
-CALL_COLUMNS = (
-    *("id", "revision", "head", "salt", "agent__name", "tool", "version", "status", "digest"),
-    *("attempt", "requirements", "grant", "needs_approval", "reviewed", "batch", "retry_of"),
-    *("created_at", "finished_at", "erased_at", "rules"),
-)
+
+class StoredCall(NamedTuple):
+    """The columns of a call that are on the record, as `plain_rows` gives them."""
+
+    key: str  # Its id, as the database spells it.
+    revision: int
+    head: str
+    salt: str
+    agent_name: str
+    tool: str
+    version: str
+    status: str
+    digest: str
+    attempt: int
+    requirements: str
+    rules: str
+    grant: int | None
+    needs_approval: bool
+    reviewed: bool
+    batch: UUID | str | None
+    retry_of: UUID | str | None
+    created_at: datetime
+    finished_at: datetime | None
+    erased_at: datetime | None
+
+
 DECISION_COLUMNS = ("seq", "reviewer__name", "decision", "digest", "groups", "lapsed", "created_at")
 
 # A call's times are read from the clock a moment before its event's is.
@@ -23,7 +47,7 @@ Digest = tuple[int, str, str]
 
 
 def check_call(
-    call: dict[str, Any], events: list[Body], payloads: list[Digest], decisions: list[Any]
+    call: StoredCall, events: list[Body], payloads: list[Digest], decisions: list[Any]
 ) -> None:
     name = events[0]["chain"]
     said: dict[str, Any] = {"status": SUBMITTED}
@@ -41,34 +65,37 @@ def check_call(
             moved_at = event["at"]
         if event["kind"] == ERASED:
             digests, is_erased = [], True
-        digests += [(seq, kind, digest) for kind, digest in data["payloads"].items()]
-        rules.update(data.get("rules", ()))
-        lapsed += data.get("lapsed", ())
+        for kind, digest in data["payloads"].items():
+            digests.append((seq, kind, digest))
+        if "rules" in data:
+            rules.update(data["rules"])
+        if "lapsed" in data:
+            lapsed += data["lapsed"]
         if "decision" in data:
             votes.append(event)
     agrees = {
-        "agent": f"agent:{call['agent__name']}" == events[0]["actor"],
-        "tool": call["tool"] == said["tool"],
-        "version": call["version"] == said["version"],
-        "status": call["status"] == said["status"],
-        "digest": call["digest"] == said["digest"],
-        "attempt": call["attempt"] == said["attempt"],
-        "list of requirements": call["requirements"] == said["requirements"],
-        "list of rules": call["rules"] == sorted(rules),
-        "grant": call["grant"] == said["grant"],
-        "need for approval": call["needs_approval"] == (said["effect"] != "allow"),
-        "batch": _text(call["batch"]) == said.get("batch"),
-        "link to an earlier call": _text(call["retry_of"]) == said.get("retry_of"),
-        "time of submission": _is_about(call["created_at"], events[0]["at"]),
-        "time of ending": said["status"] in UNFINISHED or _is_about(call["finished_at"], moved_at),
-        "mark of erasure": bool(call["erased_at"]) == is_erased,
+        "agent": f"agent:{call.agent_name}" == events[0]["actor"],
+        "tool": call.tool == said["tool"],
+        "version": call.version == said["version"],
+        "status": call.status == said["status"],
+        "digest": call.digest == said["digest"],
+        "attempt": call.attempt == said["attempt"],
+        "list of requirements": parsed(call.requirements) == said["requirements"],
+        "list of rules": parsed(call.rules) == sorted(rules),
+        "grant": call.grant == said["grant"],
+        "need for approval": call.needs_approval == (said["effect"] != "allow"),
+        "batch": _text(call.batch) == said.get("batch"),
+        "link to an earlier call": _text(call.retry_of) == said.get("retry_of"),
+        "time of submission": _is_about(call.created_at, events[0]["at"]),
+        "time of ending": said["status"] in UNFINISHED or _is_about(call.finished_at, moved_at),
+        "mark of erasure": bool(call.erased_at) == is_erased,
     }
     if not all(agrees.values()):
         what = next(what for what, does in agrees.items() if not does)
         raise BrokenRecord(f"{name}: its {what} is not what its events say")
     _check_payloads(name, digests, payloads)
-    stored = [(seq, f"person:{person}", *rest) for seq, person, *rest in decisions]
-    if stored != [_vote(event, lapsed) for event in votes] or call["reviewed"] != bool(votes):
+    are_as_many = len(decisions) == len(votes) and call.reviewed == bool(votes)
+    if not (are_as_many and all(map(_is_recorded, decisions, votes, repeat(lapsed)))):
         raise BrokenRecord(f"{name}: its decisions are not what its events say")
 
 
@@ -81,14 +108,19 @@ def _check_payloads(name: str, said: list[Digest], stored: list[Digest]) -> None
     raise BrokenRecord(f"{name}: its {kind} does not match event {seq}")
 
 
-def _vote(event: Body, lapsed: list[int]) -> tuple[Any, ...]:
-    data, seq, at = event["data"], event["seq"], datetime.fromisoformat(event["at"])
-    return seq, event["actor"], data["decision"], data["digest"], data["groups"], seq in lapsed, at
+def _is_recorded(stored: Any, event: Body, lapsed: list[int]) -> bool:
+    _, seq, person, decision, digest, groups, has_lapsed, at = stored
+    data = event["data"]
+    return (
+        (seq, f"person:{person}", has_lapsed) == (event["seq"], event["actor"], seq in lapsed)
+        and (decision, digest, parsed(groups)) == (data["decision"], data["digest"], data["groups"])
+        and not apart(at, event["at"])
+    )
 
 
 def _is_about(stored: datetime | None, said: str) -> bool:
-    return stored is not None and abs(stored - datetime.fromisoformat(said)) < _LEEWAY
+    return stored is not None and apart(stored, said) < _LEEWAY
 
 
 def _text(value: object) -> str | None:
-    return None if value is None else str(value)
+    return None if value is None else str(UUID(str(value)))
