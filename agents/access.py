@@ -9,7 +9,7 @@ from agents.models import Agent, Caller, Role
 from toolhub.calls import cancelling
 from toolhub.calls.models import Batch, Call
 from toolhub.calls.refusals import Forbidden, NotFound
-from toolhub.statements import Select
+from toolhub.database.statements import Select
 
 _with_id = Select(lambda call_id: Call.objects.select_related("agent").filter(id=call_id))
 

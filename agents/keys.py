@@ -11,8 +11,8 @@ from django.utils import timezone
 from agents.models import Agent, Caller, Key
 from toolhub.audit.events import timestamp
 from toolhub.calls.refusals import Conflict, NotFound
+from toolhub.database.statements import Select
 from toolhub.policy.durations import spell
-from toolhub.statements import Select
 
 USE_PRECISION = timedelta(minutes=1)
 _HINT_LENGTH = 10

@@ -8,7 +8,6 @@ from uuid import UUID
 from agents.models import Caller, Person
 from approvals import granting
 from approvals.eligibility import as_reviewer, bar_to_approving, bar_to_rejecting
-from toolhub import statements
 from toolhub.audit.actors import SERVER
 from toolhub.builtin.answers import BadAnswer, read_answers
 from toolhub.calls import governing, policies, quorum
@@ -16,6 +15,7 @@ from toolhub.calls.models import Call, Decision, Kind
 from toolhub.calls.refusals import Conflict, Refusal
 from toolhub.calls.status import Status
 from toolhub.calls.transitions import locked, record, transition
+from toolhub.database import statements
 
 
 def decide(

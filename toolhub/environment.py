@@ -92,19 +92,23 @@ def database(home: Path) -> dict[str, Any]:
             "init_command": "PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
         }
         path = home / "toolhub.sqlite3"
-        return {"ENGINE": "django.db.backends.sqlite3", "NAME": path, "OPTIONS": options, **common}
+        return {"ENGINE": "toolhub.database.sqlite", "NAME": path, "OPTIONS": options, **common}
     try:
         config: dict[str, Any] = environ.Env.db_url_config(text("TOOLHUB_DATABASE_URL"))
     except ImproperlyConfigured as error:
         raise BadSetting(f"TOOLHUB_DATABASE_URL cannot be read: {error}") from None
     defaults = {
         "connect_timeout": 5,
+        "keepalives_idle": 30,
+        "keepalives_interval": 5,
+        "tcp_user_timeout": 20_000,
         "application_name": "toolhub",
-        "prepare_threshold": 2,  # Only `toolhub.statements` uses cursors that can prepare.
+        "prepare_threshold": 2,  # Only `toolhub.database.statements` uses cursors that can prepare.
         # A process that is paused or cut off in mid-transaction must not keep its locks.
         "options": "-c idle_in_transaction_session_timeout=20s",
     }
-    return {**config, **common, "OPTIONS": {**defaults, **config.get("OPTIONS", {})}}
+    config |= {"ENGINE": "toolhub.database.postgresql", **common}
+    return {**config, "OPTIONS": {**defaults, **config.get("OPTIONS", {})}}
 
 
 def secret_key(home: Path) -> str:

@@ -96,6 +96,7 @@ class Call(Reply):
     error: Error | None
     decisions: list[Decision]
     attempt: int
+    settled: bool = Field(description="Whether a person, not the tool, said how it ended.")
     batch: UUID | None
     retry_of: UUID | None = Field(description="The call of unknown outcome that this one repeats.")
     url: str = Field(description="The call's page in the dashboard.")
@@ -157,6 +158,7 @@ def call_reply(call: models.Call, base: str) -> Call:
         error=call.read(Kind.ERROR),
         decisions=[_decision_reply(call, vote) for vote in call.votes],
         attempt=call.attempt,
+        settled=call.settled,
         batch=call.batch_id,
         retry_of=call.retry_of_id,
         url=base + call.get_absolute_url(),

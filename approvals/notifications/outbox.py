@@ -11,7 +11,7 @@ from toolhub.audit.events import timestamp
 from toolhub.audit.models import Event
 from toolhub.calls.models import Call
 from toolhub.calls.status import SUBMITTED, UNFINISHED, Status
-from toolhub.statements import Select
+from toolhub.database.statements import Select
 
 logger = logging.getLogger(__name__)
 

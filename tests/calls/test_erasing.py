@@ -10,7 +10,7 @@ from tests.approvals.reading import words
 from tests.conftest import OPERATOR
 from toolhub import define_tool
 from toolhub.audit.models import Event
-from toolhub.calls import attempts, batches, erasing, retention
+from toolhub.calls import attempts, batches, erasing, retention, verification
 from toolhub.calls.attempts import Outcome
 from toolhub.calls.models import Call, Grant, Kind
 from toolhub.calls.refusals import Conflict
@@ -53,6 +53,7 @@ def test_nothing_of_an_erased_call_stays_in_any_table(hub, personal):
     assert hub.get(personal).salt != personal.salt
     last = Event.objects.filter(chain=personal.chain).latest("seq")
     assert (last.kind, last.actor, last.data["cause"]) == ("erased", "operator:tests", "request")
+    assert sum(verification.verify())
 
 
 def test_a_dry_run_and_a_second_erasure_change_nothing(hub, personal):

@@ -6,11 +6,11 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from toolhub import statements
 from toolhub.audit import keys
 from toolhub.audit.actors import Actor
 from toolhub.audit.models import Chain, Event
 from toolhub.audit.signatures import hash_of
+from toolhub.database import statements
 from toolhub.tools import jsontext
 
 FORMAT = 1

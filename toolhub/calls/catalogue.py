@@ -14,7 +14,7 @@ from toolhub.audit import events
 from toolhub.audit.actors import SERVER, Actor
 from toolhub.calls import policies
 from toolhub.calls.models import Registration, ToolVersion
-from toolhub.statements import Select
+from toolhub.database.statements import Select
 from toolhub.tools import jsontext
 from toolhub.tools.agent import BuiltInAgent
 from toolhub.tools.definition import NAME

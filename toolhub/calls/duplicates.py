@@ -6,14 +6,14 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from toolhub import statements
 from toolhub.calls.messages import INVALID_RESULT
 from toolhub.calls.models import Call, Kind, RequestKey
 from toolhub.calls.refusals import Conflict
 from toolhub.calls.retries import standing_retry
 from toolhub.calls.status import Status
 from toolhub.calls.transitions import locked
-from toolhub.statements import Select
+from toolhub.database import statements
+from toolhub.database.statements import Select
 from toolhub.tools import jsontext
 from toolhub.tools.tool import Tool
 

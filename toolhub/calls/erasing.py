@@ -1,7 +1,9 @@
 """Erasing what a finished call held. Its events stay, and its chain still verifies."""
 
 import secrets
+import sqlite3
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 from uuid import UUID
 
@@ -15,6 +17,7 @@ from toolhub.calls.refusals import Conflict, NotFound
 from toolhub.calls.status import Status
 from toolhub.calls.transitions import locked, record
 
+READERS_SECONDS = 0.5
 ERASED = "[erased]"
 ERASED_PROBLEM = {"type": "Erased", "message": "It was not valid, and was not run.", "errors": []}
 
@@ -74,7 +77,11 @@ def _end_grants_made_on(call: Call, actor: Actor) -> None:
 
 
 def overwrite_files() -> None:
-    """SQLite has zeroed what was deleted, but its write-ahead log still holds the old pages."""
+    """SQLite has zeroed what was deleted, but its write-ahead log still holds the old pages.
+
+    Emptying the log waits for readers and holds up writers, so a long reader is not waited for.
+    """
     if connection.vendor == "sqlite" and not connection.in_atomic_block:
-        with connection.cursor() as cursor:
-            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        path = connection.settings_dict["NAME"]
+        with closing(sqlite3.connect(path, timeout=READERS_SECONDS)) as own:
+            own.execute("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -10,7 +10,7 @@ from django.utils import timezone
 from toolhub.calls import quorum
 from toolhub.calls.models import Call, Grant
 from toolhub.calls.verdicts import Verdict
-from toolhub.statements import Select
+from toolhub.database.statements import Select
 from toolhub.tools import jsontext
 
 

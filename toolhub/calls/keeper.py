@@ -9,6 +9,7 @@ from uuid import UUID
 
 import psutil
 from django.conf import settings
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -91,7 +92,8 @@ class Keeper:
                 self._intervene(call, session)
         due = [call.id for call in calls if call.lease_until and call.lease_until < renew_before]
         for call_id in due:
-            running.filter(id=call_id).update(lease_until=attempts.lease_end())
+            with transaction.atomic():  # Which, on SQLite, is what queues for the write lock.
+                running.filter(id=call_id).update(lease_until=attempts.lease_end())
 
     def _intervene(self, seen: Call, session: int) -> None:
         # While the row is locked the process cannot record this call and take up another, so a

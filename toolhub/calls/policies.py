@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from toolhub.calls.models import Installation, PolicyVersion
+from toolhub.database.statements import Select
 from toolhub.policy.evaluation import EMPTY, Policy
 from toolhub.policy.parsing import parse
-from toolhub.statements import Select
 
 EMPTY_TEXT = "rules: []\n"
 

@@ -20,7 +20,7 @@ from toolhub.calls.models import Call, Kind
 from toolhub.calls.refusals import LimitReached, UnknownTool
 from toolhub.calls.status import Status
 from toolhub.calls.verdicts import Stance, Verdict
-from toolhub.statements import Select
+from toolhub.database.statements import Select
 from toolhub.tools import jsontext
 from toolhub.tools.context import ToolContext
 from toolhub.tools.errors import InvalidArguments

@@ -11,7 +11,6 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from toolhub import statements
 from toolhub.audit import events
 from toolhub.audit.actors import Actor
 from toolhub.audit.models import Event
@@ -20,6 +19,7 @@ from toolhub.calls.crypto import salted_hash
 from toolhub.calls.hints import Hint
 from toolhub.calls.models import Call, Payload
 from toolhub.calls.status import SUBMITTED, TRANSITIONS, UNFINISHED, IllegalTransition, Status
+from toolhub.database import statements
 from toolhub.tools import jsontext
 
 FIRST_REDISPATCH = timedelta(seconds=2)

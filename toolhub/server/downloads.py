@@ -6,14 +6,15 @@ its end even if the client has gone. So Django sends the headers and hands the c
 
 import asyncio
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Executor
 from typing import Any
 
 from django.core.handlers.wsgi import WSGIHandler
 from django.core.signals import request_finished
 from django.http import StreamingHttpResponse
 
-from toolhub.server.edge import App, Message, Receive, Send
+from toolhub.server.asgi_messages import Message, Receive, Send
+from toolhub.server.edge import Edge
+from toolhub.server.threads import Threads
 
 _HANDED = "toolhub.download"
 
@@ -31,7 +32,7 @@ def handing_over(django: WSGIHandler) -> Any:
 
 
 class Downloads:
-    def __init__(self, app: App, threads: Executor) -> None:
+    def __init__(self, app: Edge, threads: Threads) -> None:
         self._app = app
         self._threads = threads
 
@@ -48,11 +49,10 @@ class Downloads:
 
     async def _stream(self, chunks: Iterator[bytes], receive: Receive, send: Send) -> None:
         """An error breaks the connection, so that part of a file cannot pass for all of it."""
-        loop = asyncio.get_running_loop()
         hang_up = asyncio.ensure_future(receive())
         try:
             while not hang_up.done():
-                chunk = await loop.run_in_executor(self._threads, next, chunks, None)
+                chunk = await self._threads.run(next, chunks, None)
                 more = chunk is not None
                 await send({"type": "http.response.body", "body": chunk or b"", "more_body": more})
                 if not more:

@@ -6,51 +6,25 @@ again with the client's own credentials.
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Protocol
 
 from django.conf import settings
 
 from agents.api.problems import CONTENT_TYPE, problem_body
 from agents.api.responses import FOLLOW_HEADER, HOLD_HEADER
+from toolhub.server.asgi_messages import ABOUT_THE_BODY, Message, Receive, Reply, Send, send_reply
+from toolhub.server.threads import Threads, credential
 from toolhub.server.waiters import Waiters, Watch
-
-Message = dict[str, Any]
-Headers = list[tuple[bytes, bytes]]
-Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
-App = Callable[[Message, Receive, Send], Awaitable[None]]
 
 BODY_SECONDS = 60
 
 _HOLD = HOLD_HEADER.lower().encode()
 _FOLLOW = FOLLOW_HEADER.lower().encode()
-_ABOUT_THE_BODY = (b"content-length", b"transfer-encoding")
 
 
 class _Disconnected(Exception):
     pass
-
-
-@dataclass
-class Reply:
-    status: int = 500
-    headers: Headers = field(default_factory=list)
-    body: bytearray = field(default_factory=bytearray)
-
-    def take_header(self, name: bytes) -> str:
-        """Remove a header that is meant for the edge, and give its value."""
-        value = dict(self.headers).get(name, b"")
-        self.headers = [header for header in self.headers if header[0] != name]
-        return value.decode()
-
-    async def collect(self, message: Message) -> None:
-        """Stands in for `send`."""
-        if message["type"] == "http.response.start":
-            self.status, self.headers = message["status"], list(message["headers"])
-        else:
-            self.body += message.get("body", b"")
 
 
 class Mcp(Protocol):
@@ -60,12 +34,13 @@ class Mcp(Protocol):
 
 
 class Edge:
-    def __init__(self, django: App, mcp: Mcp, waiters: Waiters) -> None:
-        self._django = django
+    def __init__(self, threads: Threads, mcp: Mcp, waiters: Waiters) -> None:
+        self._threads = threads
         self._mcp = mcp
         self._waiters = waiters
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        credential.set(dict(scope["headers"]).get(b"authorization", b""))
         with contextlib.suppress(_Disconnected):
             is_mcp = scope["path"] in ("/mcp", "/mcp/")
             body = await _read_body(scope, receive, self._mcp.refusal if is_mcp else _problem)
@@ -76,11 +51,11 @@ class Edge:
             elif scope["path"].startswith("/api/v1/"):
                 await self._answer(scope, body, receive, send)
             else:
-                await self._call_django(scope, body, send)
+                await self._threads.stream(scope, body, send)
 
     async def _answer(self, scope: Message, body: bytes, receive: Receive, send: Send) -> None:
         since = self._waiters.clock
-        reply = await self._ask(scope, body)
+        reply = await self._threads.ask(scope, body)
         if _FOLLOW in dict(reply.headers) and scope["method"] == "GET":
             await self._follow(scope, reply, since, receive, send)
             return
@@ -88,7 +63,7 @@ class Edge:
             seconds, path, *ids = hold.split()
             with self._waiters.watch(ids, since=since, every_change=False) as watch:
                 await _wait(watch, float(seconds), receive)
-            last = await self._ask(_as_get(scope, path), b"")
+            last = await self._threads.ask(_as_get(scope, path), b"")
             # The request itself was carried out, and an outage now must not hide that.
             if last.status == 200:
                 reply.body = last.body
@@ -101,7 +76,7 @@ class Edge:
     ) -> None:
         """Stream events, a reply of Django's at a time, until it asks for no more."""
         follow = reply.take_header(_FOLLOW)
-        headers = [header for header in reply.headers if header[0] not in _ABOUT_THE_BODY]
+        headers = [header for header in reply.headers if header[0] not in ABOUT_THE_BODY]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         while reply.status == 200:
             chunk = bytes(reply.body) or b": waiting\n\n"
@@ -112,20 +87,9 @@ class Edge:
             with self._waiters.watch([call_id], since=since, every_change=True) as watch:
                 await _wait(watch, float(seconds), receive)
             since = self._waiters.clock
-            reply = await self._ask(_resuming(scope, last_event), b"")
+            reply = await self._threads.ask(_resuming(scope, last_event), b"")
             follow = reply.take_header(_FOLLOW)
         await send({"type": "http.response.body", "body": b""})
-
-    async def _ask(self, scope: Message, body: bytes) -> Reply:
-        reply = Reply()
-        await self._call_django(scope, body, reply.collect)
-        return reply
-
-    async def _call_django(self, scope: Message, body: bytes, send: Send) -> None:
-        async def replay() -> Message:
-            return {"type": "http.request", "body": body}
-
-        await self._django({**scope, "headers": sized(scope["headers"], len(body))}, replay, send)
 
 
 def _as_get(scope: Message, path: str) -> Message:
@@ -135,11 +99,6 @@ def _as_get(scope: Message, path: str) -> Message:
 def _resuming(scope: Message, last_event: str) -> Message:
     others = [header for header in scope["headers"] if header[0] != b"last-event-id"]
     return {**scope, "headers": [*others, (b"last-event-id", last_event.encode())]}
-
-
-def sized(headers: Headers, size: int) -> Headers:
-    others = [header for header in headers if header[0] not in _ABOUT_THE_BODY]
-    return [*others, (b"content-length", b"%d" % size)]
 
 
 async def _read_body(
@@ -168,12 +127,6 @@ def _problem(status: int, detail: str) -> Reply:
     code = {408: "too-slow", 413: "too-large"}[status]
     headers = [(b"content-type", CONTENT_TYPE.encode())]
     return Reply(status, headers, bytearray(problem_body(status, code, detail)))
-
-
-async def send_reply(reply: Reply, send: Send) -> None:
-    headers = sized(reply.headers, len(reply.body))
-    await send({"type": "http.response.start", "status": reply.status, "headers": headers})
-    await send({"type": "http.response.body", "body": bytes(reply.body)})
 
 
 async def _wait(watch: Watch, seconds: float, receive: Receive) -> None:

@@ -7,7 +7,6 @@ import io
 import json
 import logging
 from collections.abc import Callable
-from concurrent.futures import Executor
 from typing import Any, TypeVar
 
 from django.core.handlers.asgi import ASGIRequest
@@ -18,7 +17,8 @@ from agents.mcp import admission, resends, results, tools
 from agents.mcp.admission import Admitted, NotAdmitted
 from agents.mcp.results import Result
 from toolhub.calls.models import Call
-from toolhub.server.edge import Message, Receive, Reply, Send, send_reply, sized
+from toolhub.server.asgi_messages import Message, Receive, Reply, Send, send_reply, sized
+from toolhub.server.threads import Threads
 from toolhub.server.waiters import Waiters
 
 logger = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ _REMEDIES = {
 
 
 class McpEndpoint:
-    def __init__(self, threads: Executor, waiters: Waiters) -> None:
+    def __init__(self, threads: Threads, waiters: Waiters) -> None:
         self.waiters = waiters
         self._threads = threads
         self._protocol: asyncio.Future[Any] | None = None
@@ -72,8 +72,7 @@ class McpEndpoint:
         return _refusal(NotAdmitted(status, detail))
 
     async def in_turn(self, work: Callable[..., Value], *arguments: Any) -> Value:
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._threads, _as_a_request, work, arguments)
+        return await self._threads.run(_as_a_request, work, arguments)
 
     def _loaded(self) -> asyncio.Future[Any]:
         """The SDK is large, so a server loads it only once an agent has come this way."""

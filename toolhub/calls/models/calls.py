@@ -18,7 +18,7 @@ from toolhub.calls.fields import JSONText
 from toolhub.calls.models.installation import ToolVersion, definition_of
 from toolhub.calls.requirements import Requirement
 from toolhub.calls.status import UNFINISHED, Status
-from toolhub.statements import Select
+from toolhub.database.statements import Select
 from toolhub.tools.tool import Definition, Options
 
 if TYPE_CHECKING:

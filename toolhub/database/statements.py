@@ -102,10 +102,8 @@ def _insertion(model: type[Model], count: int) -> tuple[list[Any], str]:
     fields = [field for field in meta.concrete_fields if not isinstance(field, AutoField)]
     columns = ", ".join(f'"{field.column}"' for field in fields)
     rows = ", ".join([f"({', '.join(['%s'] * len(fields))})"] * count)
-    return (
-        fields,
-        f'INSERT INTO {meta.db_table} ({columns}) VALUES {rows} RETURNING "{meta.pk.column}"',
-    )
+    sql = f'INSERT INTO {meta.db_table} ({columns}) VALUES {rows} RETURNING "{meta.pk.column}"'
+    return fields, sql
 
 
 @cache
@@ -121,11 +119,7 @@ def _updating(
 
 
 def _cursor(database: Any) -> Any:
-    """Django's own cursor puts the parameters into the text, which cannot be prepared."""
-    cursor = database.cursor()
-    if database.vendor == "postgresql":
-        cursor.cursor = database.Database.Cursor(database.connection)
-    return cursor
+    return database.preparing_cursor() if database.vendor == "postgresql" else database.cursor()
 
 
 def _adapted(value: Any, database: Any) -> Any:

@@ -1,0 +1,73 @@
+"""SQLite, with writers that queue for their turn.
+
+Left to itself, a writer that finds the database locked sleeps for up to 100 ms and tries again, so
+under load the lock is often idle and some writers wait for seconds. This only orders them: it is
+still SQLite's own lock that keeps transactions apart.
+"""
+
+import fcntl
+import os
+import threading
+from functools import cache
+from typing import Any
+
+from django.db import OperationalError
+from django.db.backends.sqlite3 import base
+
+
+class _Turns:
+    """A lock on a file is held by a whole process, so threads take turns to ask for it."""
+
+    def __init__(self, path: str) -> None:
+        self._threads = threading.Lock()
+        self._file = os.open(path, os.O_CREAT | os.O_WRONLY, 0o600)
+
+    def take(self, seconds: float) -> None:
+        if not self._threads.acquire(timeout=seconds):
+            raise OperationalError("database is locked")
+        try:
+            fcntl.lockf(self._file, fcntl.LOCK_EX)
+        except BaseException:
+            self._threads.release()
+            raise
+
+    def give_up(self) -> None:
+        fcntl.lockf(self._file, fcntl.LOCK_UN)
+        self._threads.release()
+
+
+@cache
+def _turns_at(database: str) -> _Turns:
+    return _Turns(f"{database}-turns")
+
+
+class DatabaseWrapper(base.DatabaseWrapper):
+    _held: _Turns | None = None
+
+    def _start_transaction_under_autocommit(self) -> None:
+        if not self.is_in_memory_db():
+            turns = _turns_at(str(self.settings_dict["NAME"]))
+            turns.take(self.settings_dict["OPTIONS"]["timeout"])
+            self._held = turns
+        try:
+            super()._start_transaction_under_autocommit()  # type: ignore[misc]
+        except BaseException:
+            self._end_turn()
+            raise
+
+    def set_autocommit(self, autocommit: bool, *args: Any, **kwargs: Any) -> None:
+        """Django turns it on again at the end of every transaction, however that ended."""
+        if autocommit:
+            self._end_turn()
+        super().set_autocommit(autocommit, *args, **kwargs)
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self._end_turn()
+
+    def _end_turn(self) -> None:
+        if held := self._held:
+            self._held = None
+            held.give_up()
