@@ -13,6 +13,7 @@ from django.utils import timezone
 from toolhub.audit.actors import Actor
 from toolhub.calls import (
     barriers,
+    capacity,
     catalogue,
     governing,
     policies,
@@ -67,10 +68,14 @@ def claim(call_id: UUID, worker: WorkerIdentity) -> tuple[Call, Tool] | None:
             return None
         if call.awaits_preview:
             is_claimed = previews.claim(call, actor=worker.actor)
-        elif is_claimed := barriers.take_turn(call) and resources.is_free(call):
+        elif is_claimed := _has_its_turn(call):
             _start(call, worker)
         call.payload(Kind.SEALED)  # Read now: nothing may fail between the claim and the run.
     return (call, tool) if is_claimed else None
+
+
+def _has_its_turn(call: Call) -> bool:
+    return barriers.take_turn(call) and resources.is_free(call) and capacity.take_place(call)
 
 
 def recheck(call: Call, *, actor: Actor) -> bool:

@@ -13,7 +13,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from toolhub.calls import attempts, catalogue, previews
+from toolhub.calls import attempts, capacity, catalogue, previews
 from toolhub.calls.attempts import WorkerIdentity
 from toolhub.calls.interruption import CANCEL_SIGNAL
 from toolhub.calls.models import Call, Worker
@@ -31,8 +31,9 @@ def live_workers() -> QuerySet[Worker]:
 
 def queues_held() -> list[str]:
     """What this process can do: each behaviour of a tool, and each built-in agent's turns."""
-    behaviours = (tool.definition.behaviour for tool in catalogue.held().values())
-    return sorted([*behaviours, *map(queue_of, catalogue.agents())])
+    tools = [tool for tool in catalogue.held().values() if capacity.serves(tool.options.queue)]
+    turns = map(queue_of, catalogue.agents()) if capacity.serves() else ()
+    return sorted([*(tool.definition.behaviour for tool in tools), *turns])
 
 
 def behaviours_with_a_worker() -> set[str]:

@@ -5,7 +5,7 @@ from typing import Any
 from toolhub.calls.models import Call, Decision, Kind, Payload
 from toolhub.calls.retries import standing_retry
 from toolhub.calls.status import Status
-from toolhub.tools import jsontext
+from toolhub.tools import content, jsontext
 from toolhub.tools.arguments import changed_fields
 from toolhub.tools.errors import InvalidArguments
 from toolhub.tools.masking import MASK
@@ -114,6 +114,8 @@ def text_for_model(call: Call) -> str:
     if not has_result(call):
         return message_for(call)
     result = call.read(Kind.RESULT)
+    if call.definition.origin.get("kind") == "mcp" and isinstance(result, dict):
+        result = content.as_text(result)
     text = result if isinstance(result, str) else jsontext.dumps(result)
     return text if text and message_for(call) == _PLAIN_SUCCESS else f"{message_for(call)}\n{text}"
 

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection
 
 from toolhub import logs
-from toolhub.calls import attempts, frozen, previews
+from toolhub.calls import attempts, capacity, catalogue, fairness, frozen, previews
 from toolhub.calls.attempts import Outcome, WorkerIdentity
 from toolhub.calls.interruption import Interruption
 from toolhub.calls.messages import ARGUMENTS_CHANGED
@@ -20,6 +20,7 @@ from toolhub.calls.previews import Preview
 from toolhub.calls.progress import Reporter
 from toolhub.calls.status import Status
 from toolhub.calls.submission import context_for
+from toolhub.calls.transitions import dispatch
 from toolhub.tools import jsontext
 from toolhub.tools.arguments import Arguments, ArgumentsChanged
 from toolhub.tools.errors import OutcomeUnknown, ToolCancelled
@@ -40,7 +41,7 @@ def run(call_id: UUID, worker: WorkerIdentity) -> bool:
     then end. It should also end if this raises: the keeper then settles the call.
     """
     try:
-        claimed = attempts.claim(call_id, worker)
+        claimed = _claim(call_id, worker)
     except Call.DoesNotExist:
         return True
     if claimed is None:
@@ -54,6 +55,22 @@ def run(call_id: UUID, worker: WorkerIdentity) -> bool:
     else:
         _record(call, _attempt(call, tool, looking, running), worker)
     return not (looking.ending or running.ending)
+
+
+def _claim(call_id: UUID, worker: WorkerIdentity) -> tuple[Call, Tool] | None:
+    """That call, or one that has waited behind its agent's backlog. It then goes to the back."""
+    other = fairness.passed_over(by=call_id)
+    if other and capacity.serves(other.options.queue) and _is_held(other):
+        own = Call.objects.get(id=call_id)  # Now: nothing may fail between a claim and its run.
+        if claimed := attempts.claim(other.id, worker):
+            dispatch(own)
+            return claimed
+    return attempts.claim(call_id, worker)
+
+
+def _is_held(call: Call) -> bool:
+    tool = catalogue.runnable(call.definition)
+    return tool is not None and tool.definition.behaviour == call.definition.behaviour
 
 
 def _first_preview(call: Call, tool: Tool, interruption: Interruption) -> Preview:

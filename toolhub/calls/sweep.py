@@ -11,7 +11,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from toolhub.audit.actors import SWEEP, Actor
-from toolhub.calls import attempts, barriers, catalogue, governing, policies
+from toolhub.calls import attempts, barriers, capacity, catalogue, governing, policies
 from toolhub.calls.keeper import behaviours_with_a_worker, has_an_idle_process
 from toolhub.calls.models import Call, Registration
 from toolhub.calls.rejudging import rejudge
@@ -24,10 +24,12 @@ from toolhub.calls.transitions import (
     owed_to_workers,
     transition,
 )
+from toolhub.database import statements
 
 logger = logging.getLogger(__name__)
 
 BATCH = 200
+MOST_REDISPATCHED = 40  # A round. Behind a long backlog, most such messages are duplicates.
 LONGEST_REDISPATCH = timedelta(seconds=15)
 
 other_jobs: dict[str, Callable[[], object]] = {}
@@ -85,17 +87,25 @@ def redispatch() -> None:
     if runnable and not has_an_idle_process():
         return  # More messages would only pile up.
     with transaction.atomic():
-        calls = list(due.select_for_update(skip_locked=True).order_by("due_at")[:BATCH])
-        for call in calls:
+        seen, sent, full = [], 0, set()
+        for call in due.select_for_update(skip_locked=True).order_by("due_at")[:BATCH]:
+            if sent == MOST_REDISPATCHED:
+                break
+            seen.append(call)
             call.dispatches += 1
             call.due_at = now + min(FIRST_REDISPATCH * call.dispatches, LONGEST_REDISPATCH)
             if not call.awaits_preview:
                 if barriers.is_behind_one(call):
                     continue
                 call.expires_at = call.expires_at or default_expiry()
+                if call.tool in full or capacity.is_full(call):
+                    full.add(call.tool)
+                    continue
             if call.definition.behaviour in runnable:
                 dispatch(call)
-        Call.objects.bulk_update(calls, ["dispatches", "due_at", "expires_at"])
+                sent += 1
+        for call in seen:
+            statements.update(call, ["dispatches", "due_at", "expires_at"])
 
 
 def follow_tools() -> None:

@@ -14,7 +14,7 @@ from django.utils import timezone
 from toolhub.audit import events
 from toolhub.audit.actors import Actor
 from toolhub.audit.models import Event
-from toolhub.calls import barriers, hints, resources
+from toolhub.calls import barriers, capacity, hints, resources
 from toolhub.calls.crypto import salted_hash
 from toolhub.calls.hints import Hint
 from toolhub.calls.models import Call, Payload
@@ -69,8 +69,10 @@ def transition(
     changes = {**_on_entering(to, call), **changes, "status": to.value}
     data = {**(data or {}), "from": call.status}
     event = _write(call, kind or to.value, actor, payloads or {}, data, changes)
-    if data["from"] == Status.RUNNING and call.lock:
-        resources.wake_next_after_commit(call)
+    if data["from"] == Status.RUNNING:
+        capacity.wake_next_after_commit(call)
+        if call.lock:
+            resources.wake_next_after_commit(call)
     if to == Status.QUEUED or (to == Status.PENDING and call.awaits_preview):
         dispatch(call)
     elif call.batch_id and to != Status.RUNNING and data["from"] != SUBMITTED:

@@ -10,7 +10,10 @@ class Plan:
     namespace: str
     concurrency: int
     specs: list[str]
+    served: list[str]
+    """The values of the option `queue` that this worker is for."""
     queues: list[str]
+    """The broker's queues that it reads."""
     orders_fd: int
     """A stream to the pool's parent: one order in JSON a line. Its closing means stop."""
     reports_fd: int

@@ -15,7 +15,7 @@ from django.db import InterfaceError, OperationalError, close_old_connections
 
 from agents.runs import turns
 from agents.runs.changes import TURN
-from toolhub.calls import catalogue, hints, runner
+from toolhub.calls import capacity, catalogue, hints, runner
 from toolhub.calls.attempts import WorkerIdentity
 from toolhub.calls.interruption import CANCEL_SIGNAL
 from toolhub.calls.keeper import kill_group
@@ -40,6 +40,7 @@ class PoolProcess:
         self._reports.set_inheritable(False)
         channel.use(socket.socket(fileno=plan.sources_fd))
         self._publisher: Publisher | None = None
+        capacity.serve(plan.served)
 
     def start(self, **_: Any) -> None:
         """Called after the fork."""

@@ -16,6 +16,7 @@ from django.conf import settings
 from django.core.management.base import CommandError
 from django.db import InterfaceError, OperationalError
 
+from toolhub.calls import capacity
 from toolhub.calls.attempts import WorkerIdentity
 from toolhub.calls.hints import Hint
 from toolhub.calls.installation import namespace
@@ -96,6 +97,7 @@ class Supervisor:
             namespace=namespace(),
             concurrency=self._keeper.concurrency,
             specs=self._specs,
+            served=capacity.served(),
             queues=self._queues,
             orders_fd=orders_fd,
             reports_fd=reports_fd,

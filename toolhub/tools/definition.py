@@ -46,6 +46,8 @@ class Keywords(TypedDict, Generic[Args], total=False):
     interim: str
     interim_after: float
     on_error: Callable[[Exception, Args], object]
+    queue: str
+    max_concurrency: int
 
 
 @overload

@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import inspect
 import math
+import re
 from typing import Any
 
 from toolhub.tools.errors import DefinitionError
@@ -59,7 +60,12 @@ def _suggestion(name: str) -> str:
 def _checked(name: str, value: Any) -> Any:
     if name in _SECONDS:
         return _seconds(name, value)
-    if name == "interim":
+    if name == "queue":
+        return queue_name(value)
+    if name == "max_concurrency":
+        if type(value) is not int or value < 1:
+            raise DefinitionError("max_concurrency must be a whole number, 1 or more")
+    elif name == "interim":
         if not isinstance(value, str) or not value.strip():
             raise DefinitionError("interim must be the text of a message")
     elif name in _FLAGS:
@@ -68,6 +74,12 @@ def _checked(name: str, value: Any) -> Any:
     elif not (name in _FLAGS_OR_HOOKS and isinstance(value, bool)):
         _check_hook(name, value)
     return value
+
+
+def queue_name(value: Any) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"[a-z0-9_-]{1,64}", value.strip().lower()):
+        raise DefinitionError("a queue's name is 1 to 64 letters, digits, '_' or '-'")
+    return value.strip().lower()
 
 
 def _seconds(name: str, value: Any) -> float:

@@ -72,6 +72,8 @@ class Options:
     interim: str | None = None
     interim_after: float | None = None
     on_error: Hook | None = None
+    queue: str = "default"
+    max_concurrency: int | None = None
 
     def as_json(self) -> dict[str, Any]:
         """Only what differs from the default, so that adding an option changes no version."""

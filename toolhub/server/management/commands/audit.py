@@ -11,7 +11,7 @@ from toolhub.audit import custody, files, keys, offline
 from toolhub.audit.actors import operator
 from toolhub.audit.signatures import BrokenRecord
 from toolhub.calls import verification
-from toolhub.server.management import exporting
+from toolhub.server.management import erasure, exporting
 
 
 class Command(command.Command):
@@ -23,11 +23,13 @@ class Command(command.Command):
             verify="Check the whole record. Exits 1 and names the first break.",
             checkpoint="Seal what waits, and print a checkpoint to keep elsewhere.",
             export="Print the events, oldest first, as CSV or JSON Lines.",
+            erase="Delete what old calls held, or one call. Their events stay.",
             public_key="Print the key that checks receipts.",
             verify_receipt=offline.HELP,  # `toolhub.cli` runs it, before there are settings.
             rotate_key="Sign with a new key from now on.",
             accept_loss="Go on sealing after an older copy of the database was restored.",
         )
+        erasure.add_arguments(actions["erase"])
         exporting.add_arguments(actions["export"])
         actions["verify"].add_argument(
             "--checkpoint",
@@ -80,6 +82,9 @@ class Command(command.Command):
 
     def run_export(self, **options: Any) -> None:
         exporting.run(options)
+
+    def run_erase(self, **options: Any) -> None:
+        self.stdout.write(erasure.run(**options))
 
     def run_public_key(self, **_: Any) -> None:
         self.stdout.write(custody.public_key())

@@ -1,0 +1,49 @@
+"""Letting one agent's call pass another's backlog, which the broker would keep ahead of it."""
+
+import random
+import time
+from collections import Counter
+from datetime import datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db.models import OuterRef, QuerySet, Subquery
+
+from toolhub.calls.models import Call
+from toolhub.calls.status import Status
+from toolhub.calls.transitions import default_expiry
+from toolhub.database.statements import Select
+
+LOOK_SECONDS = 0.25
+PATIENCE = timedelta(milliseconds=200)
+
+_looked_at = 0.0
+
+
+def _oldest_of_each_agent(expiring_by: datetime) -> QuerySet[Any]:
+    """One look into an index for each agent, however long its backlog."""
+    waiting = Call.objects.filter(status=Status.QUEUED, expires_at__lte=expiring_by)
+    oldest = waiting.filter(agent=OuterRef("id")).order_by("id").values("id")[:1]
+    agents: Any = Call.agent.field.related_model
+    return Call.objects.filter(id__in=agents.objects.values_list(Subquery(oldest)))
+
+
+_first_in_line = Select(_oldest_of_each_agent)
+
+
+def passed_over(by: UUID) -> Call | None:
+    """A call that should start ahead of this one: of the agent with the fewest running.
+
+    A process looks a few times a second at most, and so before every call if they are slow.
+    """
+    global _looked_at
+    if time.monotonic() - _looked_at < LOOK_SECONDS:
+        return None
+    _looked_at = time.monotonic()
+    # A queued call's expiry is a fixed time after it became free to run.
+    if not (waiting := _first_in_line(default_expiry() - PATIENCE)):
+        return None
+    own = Call.objects.filter(id=by, status=Status.QUEUED).values_list("agent", flat=True).first()
+    running = Counter(Call.objects.filter(status=Status.RUNNING).values_list("agent", flat=True))
+    neediest = min(waiting, key=lambda call: (running[call.agent_id], random.random()))
+    return neediest if own not in (None, neediest.agent_id) else None
