@@ -1,13 +1,17 @@
 import itertools
+import re
 
 import pytest
 
-from approvals import editing
 from approvals.models import Opening
 from tests.approvals.governed import ask, member
 from tests.approvals.reading import words
-from tests.oversight.playing import page, rows
-from toolhub.calls import sweep
+from tests.approvals.test_edit_form import review, step
+from tests.approvals.test_question_form import QUESTIONS
+from tests.conftest import OPERATOR
+from tests.oversight.playing import links, page, rows
+from toolhub.builtin import ask_user_question
+from toolhub.calls import erasing, sweep
 
 _orders = itertools.count()
 NO_TIME = "\N{EN DASH}"
@@ -85,10 +89,33 @@ def test_only_someone_who_could_decide_and_has_the_call_in_view_opens_it(hub, de
 
 def test_an_edit_counts_for_the_rule_that_it_takes_the_call_out_of(hub, desk):
     ask(hub)
-    call, smaller = desk.submit(), {"order_id": "A-1", "amount": 40}
-    hub.run(editing.edit(call.id, smaller, digest=call.digest, by=desk.first.person))
-    assert desk.table("rules")["large"]["Edited"] == "1"
-    assert desk.table("reviewers")["first"]["Approved"] == "0%"
+    call = desk.submit()
+    desk.open(desk.first, call, for_seconds=20)
+    step(desk.first, call, review(desk.first, call, amount="40"))
+    hub.run(call)
+    for row in desk.table("rules")["large"], desk.table("reviewers")["first"]:
+        assert list(row.values()) == ["1", "0%", "1", "0", "1", "20 s", "0%"]
+
+
+def test_an_erased_call_still_counts_and_a_question_never_does(hub, desk):
+    hub.offer(ask_user_question)
+    call, question = desk.submit(), hub.submit("ask_user_question", {"questions": QUESTIONS})
+    for one in call, question:
+        desk.review(desk.first, one, 2, "reject")
+    assert erasing.erase_call(call.id, actor=OPERATOR)
+    assert list(desk.table("rules")) == ["refund held by the tool"]
+    assert desk.table("reviewers")["first"]["Rejected"] == "1"
+
+
+def test_a_rule_and_a_reviewer_lead_to_the_calls_that_they_count(hub):
+    first = member(hub, "first")
+    ask(hub)
+    decided, _pending = (hub.submit(arguments={"order_id": n, "amount": 500}) for n in "AB")
+    hub.run(hub.decide(decided, by=first.person))
+    urls = dict(links(page(first, "/quality")))
+    assert len(urls) == 2
+    for url in urls:
+        assert set(re.findall(r'href="/calls/([\w-]{36})', page(first, url))) == {str(decided.id)}
 
 
 def test_a_call_that_expires_short_of_approvals_is_neither_approved_nor_rejected(hub, desk):

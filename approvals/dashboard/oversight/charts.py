@@ -87,7 +87,10 @@ def stacked(parts: Sequence[Part], whole: float) -> list[Piece]:
 def of_counts(entries: Sequence[Entry]) -> Chart:
     """Columns of parts on top of one another."""
     highest = max(sum(part.amount for part in entry.parts) for entry in entries)
-    return _chart(entries, _scale(highest), stacked, lambda value: f"{value:,}")
+    units = [(1_000_000, "M"), (1000, "k")]
+    scale = _scale(highest)
+    unit, name = next((one for one in units if scale[-1] >= one[0]), (1, ""))
+    return _chart(entries, scale, stacked, lambda value: f"{value / unit:g}{name}")
 
 
 def of_durations(entries: Sequence[Entry]) -> Chart:

@@ -11,7 +11,7 @@ from approvals.figures import reading
 from approvals.figures.counts import Counts, Histogram, Review, Timing, total
 from approvals.models import Dimension
 from toolhub.calls import policies
-from toolhub.calls.status import Status
+from toolhub.calls.status import UNFINISHED, Status
 
 HASTY_SECONDS = 5
 ENOUGH = 10
@@ -37,10 +37,10 @@ class Reviewed:
 
     @property
     def url(self) -> str:
-        return self._calls()
+        return self._calls(",".join(one for one in Status.values if one not in UNFINISHED))
 
-    def _calls(self, **filters: str) -> str:
-        return self.stretch.calls(**{_FILTERS[self.dimension]: self.name}, **filters)
+    def _calls(self, status: str) -> str:
+        return self.stretch.calls(**{_FILTERS[self.dimension]: self.name}, status=status)
 
     @property
     def number(self) -> int:
@@ -55,7 +55,7 @@ class Reviewed:
         parts = {}
         for review, tone in _TONES.items():
             number = self.counts[review]
-            url = self._calls(status=Status.REJECTED) if review == Review.REJECTED else self.url
+            url = self._calls(Status.REJECTED) if review == Review.REJECTED else self.url
             parts[review.value] = Part(tone, review.title(), number, f"{number:,}", url)
         return parts
 
