@@ -15,6 +15,7 @@ from django.utils import timezone
 from tqdm import tqdm
 
 from agents import agent_actions, person_actions
+from approvals.figures import summing
 from benchmarks import history_tools
 from benchmarks.history_copies import CONTEXT, Copier, make_model, order_id
 from toolhub.audit import sealing
@@ -47,6 +48,9 @@ def generate(count, days):
     for number in range(count - pending, count):
         submit(agents[number % AGENTS], number)
     sealing.seal()
+    summing.catch_up()
+    if connection.vendor == "postgresql":  # As autovacuum would have, over the months.
+        connection.cursor().execute("VACUUM ANALYZE")
 
 
 def hold_tools():
@@ -80,7 +84,8 @@ def submit(agent, number):
 def _store(copier, count):
     """Events are stored in the order of their times, as they would have been."""
     if connection.vendor == "sqlite" and not connection.in_atomic_block:
-        connection.cursor().execute("PRAGMA cache_size=-500000")
+        for pragma in ("cache_size=-500000", "synchronous=OFF", "wal_autocheckpoint=50000"):
+            connection.cursor().execute(f"PRAGMA {pragma}")
     event_time = itemgetter(copier.columns(Event).index("at"))
     call_time = itemgetter(copier.columns(Call).index("created_at"))
     later = []

@@ -5,10 +5,12 @@ import re
 from datetime import timedelta
 from unittest import mock
 
+from django.test import override_settings
+
 from benchmarks import history_writing
 from benchmarks.history_copies import order_id
 from toolhub.audit.models import Event
-from toolhub.calls import search, trail
+from toolhub.calls import conditions, search, trail
 from toolhub.calls.filters import Filters
 from toolhub.calls.models import Call
 from toolhub.calls.models.calls import SEARCHED
@@ -75,14 +77,16 @@ def followed_events(filters):
 
 
 def check():
-    history_writing.generate(CALLS, days=10)
+    with override_settings(PASSWORD_HASHERS=["django.contrib.auth.hashers.MD5PasswordHasher"]):
+        history_writing.generate(CALLS, days=10)
     list(verify())
     calls = list(Call.objects.select_related("agent", "batch").order_by("-id"))
     events = list(Event.objects.order_by("position"))
     assert len(calls) == CALLS
     # So small that this history takes each path that a large one does.
     with (
-        mock.patch.multiple(search, MANY=25, _GLANCE=10, _IDS_A_QUERY=7),
+        mock.patch.multiple(conditions, MANY=25, _IDS_A_QUERY=7),
+        mock.patch.multiple(search, _GLANCE=10, _LONG_LOOK=25, _COUNTED=100),
         mock.patch.multiple(trail, _FEW_CALLS=25, _WINDOW=200),
     ):
         for filters in some_filters(calls, 25):

@@ -1,6 +1,7 @@
 """Each filter as a condition: a test of one call, and an index that lists those that pass it."""
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -15,6 +16,11 @@ from toolhub.calls import index, words
 from toolhub.calls.filters import Filters
 from toolhub.calls.models import Batch, Call, Decision, Payload, Registration
 
+MANY = 10_000
+"""The most calls that are taken from an index at a time."""
+
+_IDS_A_QUERY = 500
+
 
 class Condition(Protocol):
     @property
@@ -23,42 +29,43 @@ class Condition(Protocol):
     def count(self, most: int) -> int:
         """About how many calls pass, up to `most`."""
 
-    def ids(self, low: UUID, high: UUID, most: int) -> list[UUID]:
-        """The newest calls that pass, from `low` to before `high`."""
+    def windows(self, low: UUID, high: UUID) -> Iterator[Q]:
+        """The calls that pass from `low` to before `high`, in bounded sets, the newest first."""
 
 
 @dataclass(frozen=True)
-class Column:
-    """A condition on the call's own row."""
+class Indexed:
+    """A condition whose index has the ids of calls in order: those in `column` of `rows`."""
 
     test: Q
+    rows: QuerySet[Any]
+    column: str
 
     def count(self, most: int) -> int:
-        return Call.objects.filter(self.test).values("id")[:most].count()
+        return self.rows.values(self.column)[:most].count()
 
-    def ids(self, low: UUID, high: UUID, most: int) -> list[UUID]:
-        calls = Call.objects.filter(self.test, id__gte=low, id__lt=high)
-        return list(calls.order_by("-id").values_list("id", flat=True)[:most])
+    def windows(self, low: UUID, high: UUID) -> Iterator[Q]:
+        length = _IDS_A_QUERY
+        while high > low:
+            length = min(2 * length, MANY)
+            newest = self._between(low, high).order_by(f"-{self.column}")
+            floor = next(iter(newest[length - 1 : length]), low)
+            yield Q(id__in=self._between(floor, high), id__gte=floor, id__lt=high)
+            high = floor
+
+    def _between(self, low: UUID, high: UUID) -> QuerySet[Any, UUID]:
+        bounds = {f"{self.column}__gte": low, f"{self.column}__lt": high}
+        return self.rows.filter(**bounds).values_list(self.column, flat=True)
 
 
-@dataclass(frozen=True)
-class DecidedBy:
-    reviewers: list[int]
+def having(**values: Any) -> Indexed:
+    """A condition on the call's own row."""
+    return Indexed(Q(**values), Call.objects.filter(**values), "id")
 
-    @property
-    def _decisions(self) -> QuerySet[Decision]:
-        return Decision.objects.filter(reviewer__in=self.reviewers)
 
-    @property
-    def test(self) -> Q:
-        return _has_one(self._decisions)
-
-    def count(self, most: int) -> int:
-        return self._decisions.values("call")[:most].count()
-
-    def ids(self, low: UUID, high: UUID, most: int) -> list[UUID]:
-        decisions = self._decisions.filter(call__gte=low, call__lt=high).order_by("-call_id")
-        return list(decisions.values_list("call", flat=True).distinct()[:most])
+def _decided_by(name: str) -> Indexed:
+    decisions = Decision.objects.filter(reviewer__in=_named("agents.Person", name))
+    return Indexed(Q(reviewed=True) & _has_one(decisions), decisions, "call_id")
 
 
 @dataclass(frozen=True)
@@ -75,13 +82,19 @@ class Mentions:
         return Q(id=self.own_id) | mentions if self.own_id else mentions
 
     def count(self, most: int) -> int:
-        return index.count(self.terms, most)
+        """This index is slow to count far in, so `MANY` stands for any number."""
+        count = index.count(self.terms, min(most, MANY))
+        return most if count == MANY else count
 
-    def ids(self, low: UUID, high: UUID, most: int) -> list[UUID]:
-        found = index.call_ids(self.terms, low, high, most)
-        if self.own_id and low <= self.own_id < high:
-            return sorted({*found, self.own_id}, reverse=True)[:most]
-        return found
+    def windows(self, low: UUID, high: UUID) -> Iterator[Q]:
+        while high > low:
+            ids = index.call_ids(self.terms, low, high, MANY)
+            floor = ids[-1] if len(ids) == MANY else low
+            if self.own_id and floor <= self.own_id < high:
+                ids = sorted({*ids, self.own_id}, reverse=True)
+            for first in range(0, len(ids), _IDS_A_QUERY):
+                yield Q(id__in=ids[first : first + _IDS_A_QUERY])
+            high = floor
 
 
 def _has_one(rows: QuerySet[Any]) -> Q:
@@ -93,19 +106,19 @@ def conditions_of(filters: Filters) -> list[Condition]:
     """All but the period. Those that are cheapest to list come first."""
     found: list[Condition] = []
     if filters.batch:
-        found.append(Column(Q(batch=filters.batch)))
+        found.append(having(batch=filters.batch))
     if filters.run:
-        found.append(Column(Q(batch__in=Batch.objects.filter(run_id=filters.run))))
+        found.append(having(batch__in=Batch.objects.filter(run_id=filters.run)))
     if filters.status:
-        found.append(Column(Q(status__in=filters.status)))
+        found.append(having(status__in=filters.status))
     if filters.tool:
-        found.append(Column(Q(tool__in=_tools_named(filters.tool))))
+        found.append(having(tool__in=_tools_named(filters.tool)))
     if filters.agent:
-        found.append(Column(Q(agent__in=_named("agents.Agent", filters.agent))))
+        found.append(having(agent__in=_named("agents.Agent", filters.agent)))
     if filters.rule:
-        found.append(Column(Q(rules__in=_rule_sets_with(filters.rule))))
+        found.append(having(rules__in=_rule_sets_with(filters.rule)))
     if filters.reviewer:
-        found.append(DecidedBy(_named("agents.Person", filters.reviewer)))
+        found.append(_decided_by(filters.reviewer))
     return found + _mentions(filters.q)
 
 
@@ -135,7 +148,7 @@ def _rule_sets_with(name: str) -> list[list[str]]:
 def _mentions(query: str) -> list[Condition]:
     phrases, own_id = words.sought(query), None
     if query and not phrases:
-        return [Column(Q(id__in=[]))]
+        return [having(id__in=[])]
     with suppress(ValueError):
         own_id = UUID(query.rpartition("/calls/")[2])
     return [Mentions(terms, own_id) for terms in phrases]

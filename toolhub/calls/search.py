@@ -13,7 +13,7 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from toolhub.calls.conditions import Column, Condition, conditions_of
+from toolhub.calls.conditions import Condition, Mentions, conditions_of, having
 from toolhub.calls.filters import Filters
 from toolhub.calls.models import Call
 from toolhub.calls.models.calls import first_id_at
@@ -24,9 +24,9 @@ MAX_PAGE_SIZE = 200
 SLACK = timedelta(hours=1)
 """How far the order of ids may be from that of times: hooks take a while, and clocks differ."""
 
-MANY = 10_000
 _GLANCE = 500
-_IDS_A_QUERY = 500
+_LONG_LOOK = 10_000
+_COUNTED = 100_000
 _FIRST, _LAST = UUID(int=0), UUID(int=2**128 - 1)
 
 
@@ -43,7 +43,7 @@ class Search:
     def __init__(self, filters: Filters, *, agent_id: int | None = None) -> None:
         self.conditions = conditions_of(filters)
         if agent_id is not None:
-            self.conditions.insert(0, Column(Q(agent=agent_id)))
+            self.conditions.insert(0, having(agent=agent_id))
         self._calls = Call.objects.filter(*(one.test for one in self.conditions))
         self._low, self._high = _FIRST, _LAST
         if filters.since:
@@ -67,39 +67,31 @@ class Search:
         if high <= self._low:
             return
         narrowest, count = self._narrowest()
-        if count == MANY and len(self.conditions) > 1 and self._has_only_columns:
-            yield from self._between(self._low, high, size)
-            return
-        if count == MANY:
-            high = yield from self._walk(high, MANY, size)
-        while ids := narrowest.ids(self._low, high, MANY):
-            for first in range(0, len(ids), _IDS_A_QUERY):
-                some = self._calls.filter(id__in=ids[first : first + _IDS_A_QUERY])
-                yield from _newest_first(some, size)
-            if len(ids) < MANY:
-                return
-            high = ids[-1]
+        if count == _COUNTED and isinstance(narrowest, Mentions):
+            high = yield from self._walk(high, _LONG_LOOK, size)
+        for window in narrowest.windows(self._low, high):
+            yield from _newest_first(self._calls.filter(window), size)
 
     def among(self, ids: Iterable[UUID]) -> set[UUID]:
         """Those of these calls that match."""
-        return set(self._calls.filter(id__in=ids).values_list("id", flat=True))
+        return self._ids(Q(id__in=ids))
 
     def few(self, most: int) -> set[UUID] | None:
         """Every match, if some condition leaves fewer than `most` calls."""
         for condition in self.conditions:
             if condition.count(most) < most:
-                return self.among(condition.ids(_FIRST, _LAST, most))
+                return set().union(*map(self._ids, condition.windows(_FIRST, _LAST)))
         return None
 
-    @property
-    def _has_only_columns(self) -> bool:
-        return all(isinstance(one, Column) for one in self.conditions)
+    def _ids(self, window: Q) -> set[UUID]:
+        return set(self._calls.filter(window).values_list("id", flat=True))
 
     def _narrowest(self) -> tuple[Condition, int]:
-        narrowest, fewest = self.conditions[0], MANY
-        for condition in self.conditions:
-            if (count := condition.count(fewest)) < fewest:
-                narrowest, fewest = condition, count
+        narrowest, fewest = self.conditions[0], _COUNTED
+        if len(self.conditions) > 1 or isinstance(narrowest, Mentions):
+            for condition in self.conditions:
+                if fewest > _GLANCE and (count := condition.count(fewest)) < fewest:
+                    narrowest, fewest = condition, count
         return narrowest, fewest
 
     def _walk(self, high: UUID, length: int, size: int) -> Generator[list[Call], None, UUID]:

@@ -1,0 +1,110 @@
+"""Print, as JSON, credentials for a generated history and the pages of it that are to be timed."""
+
+import json
+import os
+import random
+from datetime import timedelta
+from urllib.parse import urlencode
+
+import django
+
+SAMPLES = 40
+
+
+def pages():
+    from benchmarks.history_copies import order_id
+    from toolhub.audit.models import Event
+    from toolhub.calls.models import Batch, Call
+    from toolhub.calls.models.calls import first_id_at
+    from toolhub.calls.status import Status
+
+    chance, count, events = random.Random(0), Call.objects.count(), Event.objects.count()
+    first = Call.objects.order_by("id").first().created_at
+    times = [first + timedelta(days=90) * chance.random() for _ in range(SAMPLES)]
+    batches = list(
+        filter(None, (Batch.objects.filter(id__gt=first_id_at(at)).first() for at in times))
+    )
+    values = {
+        "cursor": list(map(first_id_at, times)),
+        "since": [at.isoformat() for at in times],
+        "until": [at.isoformat() for at in times],
+        "tool": ["lookup_order", "refund_order", "send_message", "delete_customer"],
+        "agent": [f"demo-agent-{number}" for number in range(12)],
+        "reviewer": [f"demo-reviewer-{number}" for number in range(6)],
+        "status": [*Status.values, "failed,timed_out"],
+        "rule": ["small-refunds", "refunds", "large-refunds", "no-deletions"],
+        "run": [batch.run_id for batch in batches],
+        "batch": [batch.id for batch in batches],
+        "order": [order_id(chance.randrange(count)) for _ in range(SAMPLES)],
+        "word": ["demo", "delivered", "invoice", "declined", "refunded before", "example.com"],
+        "position": [chance.randrange(events) for _ in range(SAMPLES)],
+    }
+    names = {"order": "q", "word": "q", "position": "cursor"}
+
+    def page(path, *varied, who="auditor", shows='href="/calls/', budget=200):
+        queries = [
+            {names.get(name, name): chance.choice(values[name] or [""]) for name in varied}
+            for _ in range(SAMPLES)
+        ]
+        paths = [f"{path}?{urlencode(query)}" for query in queries]
+        return {"paths": paths, "who": who, "shows": shows, "budget": budget}
+
+    def figures(path):
+        paths = [f"{path}?period={period}" for period in ("24h", "7d", "30d", "90d", "12m")]
+        return {"paths": paths, "who": "auditor", "shows": r"/history\?", "budget": 1000}
+
+    filters = ["since", "until", "tool", "agent", "reviewer", "status", "rule", "run", "batch"]
+    pairs = ["agent tool", "tool status", "reviewer rule", "agent word", "order status"]
+    return {
+        "queue": page("/", who="reviewer"),
+        "history, newest": page("/history"),
+        "history, any depth": page("/history", "cursor"),
+        **{f"history by {name}": page("/history", name) for name in filters},
+        "search, one order id": page("/history", "order"),
+        "search, a common word": page("/history", "word"),
+        "search, a common word, any depth": page("/history", "word", "cursor"),
+        **{
+            f"{pair}, any depth": page(
+                "/history", *pair.split(), "cursor", shows="Paging|No call matches|Nothing older"
+            )
+            for pair in pairs
+        },
+        "GET /calls, an agent's own": page("/api/v1/calls", "cursor", who="agent", shows="digest"),
+        **{
+            f"GET /audit by {name}": page("/api/v1/audit", name, shows="hash")
+            for name in ("position", "since", "order", "agent")
+        },
+        "events": page("/events", shows="Agent added"),
+        "overview": figures("/overview"),
+        "review quality": figures("/quality"),
+    }
+
+
+def credentials():
+    from django.test import Client
+
+    from agents import keys
+    from agents.models import Agent, Person
+
+    people = {
+        "auditor": Person.objects.get(name="demo-auditor"),
+        "reviewer": Person.objects.get(name="demo-reviewer-0"),
+    }
+    callers = {**people, "agent": Agent.objects.get(name="demo-agent-0")}
+    sessions = {}
+    for who, person in people.items():
+        (client := Client()).force_login(person)
+        sessions[who] = client.session.session_key
+    return {"keys": {who: keys.issue(one)[0] for who, one in callers.items()}, "sessions": sessions}
+
+
+def main():
+    os.environ["DJANGO_SETTINGS_MODULE"] = "toolhub.settings"
+    django.setup()
+    from toolhub.audit.models import Event
+
+    print(json.dumps({"pages": pages(), **credentials(), "events": Event.objects.count()}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+import csv
+
+from playwright.sync_api import expect
+
+from tests.rig.stack import PASSWORD
+
+
+def test_an_auditor_searches_in_their_own_zone_and_exports(new_stack, browser):
+    stack = new_stack(CONCURRENCY=1)
+    wanted = stack.submit("change", {"label": "order A-1042"})
+    stack.submit("change", {"label": "order A-7"})
+    page, complaints = browser.new_page(timezone_id="Asia/Tokyo", locale="en-GB"), []
+    page.on("pageerror", lambda error: complaints.append(error))
+    page.goto(f"{stack.url}/history")
+    page.get_by_label("Username").fill("admin")
+    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_role("button", name="Sign in").click()
+
+    page.get_by_label("Search").fill("a-1042")
+    page.get_by_label("From").fill("3/4/2020")
+    page.get_by_role("button", name="Filter").click()
+    expect(page.get_by_role("alert")).to_contain_text("could mean 4 March or 3 April")
+    page.get_by_label("From").fill("3 April 2020")
+    page.get_by_role("button", name="Filter").click()
+    expect(page).to_have_url(f"{stack.url}/history?q=a-1042&since=3+April+2020&tz=Asia%2FTokyo")
+    expect(page.locator(".applied time")).to_have_text("3 Apr 2020, 00:00:00")
+    expect(page.locator(".calls tbody tr")).to_have_count(1)
+
+    page.get_by_text("Export", exact=True).click()
+    with page.expect_download() as download:
+        page.get_by_role("group", name="Calls").get_by_role("button", name="CSV").click()
+    with download.value.path().open(encoding="utf-8-sig", newline="") as file:
+        assert [row["id"] for row in csv.DictReader(file)] == [wanted["id"]]
+    page.goto(f"{stack.url}/events")
+    expect(page.locator("tbody tr").first).to_contain_text("since: 2020-04-02T15:00:00")
+    assert complaints == []
