@@ -105,7 +105,8 @@ def database(home: Path) -> dict[str, Any]:
         "application_name": "toolhub",
         "prepare_threshold": 2,  # Only `toolhub.database.statements` uses cursors that can prepare.
         # A process that is paused or cut off in mid-transaction must not keep its locks.
-        "options": "-c idle_in_transaction_session_timeout=20s",
+        # And compiling a search, which the planner takes for a long one, is slower than running it.
+        "options": "-c idle_in_transaction_session_timeout=20s -c jit=off",
     }
     config |= {"ENGINE": "toolhub.database.postgresql", **common}
     return {**config, "OPTIONS": {**defaults, **config.get("OPTIONS", {})}}

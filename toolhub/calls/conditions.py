@@ -50,7 +50,10 @@ class Indexed:
             length = min(2 * length, MANY)
             newest = self._between(low, high).order_by(f"-{self.column}")
             floor = next(iter(newest[length - 1 : length]), low)
-            yield Q(id__in=self._between(floor, high), id__gte=floor, id__lt=high)
+            listed = Q(id__in=self._between(floor, high))
+            # PostgreSQL needs the bounds again. Given them, SQLite would not go by the list.
+            bounds = Q() if connection.vendor == "sqlite" else Q(id__gte=floor, id__lt=high)
+            yield listed & bounds
             high = floor
 
     def _between(self, low: UUID, high: UUID) -> QuerySet[Any, UUID]:
