@@ -8,4 +8,4 @@ class AgentsConfig(AppConfig):
         from agents import keys
         from toolhub.calls import sweep
 
-        sweep.other_jobs["note of keys used"] = keys.save_uses
+        sweep.other_jobs["note of keys used"] = sweep.Job(keys.save_uses)

@@ -12,5 +12,5 @@ class ApprovalsConfig(AppConfig):
 
         signing_in.keep_a_record()
         transitions.listeners.append(outbox.hear)
-        sweep.other_jobs["outbox"] = sending.Sender()
-        sweep.other_jobs["summing"] = summing.sum_up
+        sweep.other_jobs["outbox"] = sweep.Job(sending.Sender())
+        sweep.other_jobs["summing"] = sweep.Job(summing.sum_up, 2)

@@ -8,7 +8,7 @@ class RunsConfig(AppConfig):
         from agents.runs import calling, erasing, sweep, verification
         from toolhub.calls.erasing import erasers
         from toolhub.calls.retention import other_erasures
-        from toolhub.calls.sweep import other_jobs
+        from toolhub.calls.sweep import Job, other_jobs
         from toolhub.calls.transitions import listeners
         from toolhub.calls.verification import other_checks
 
@@ -16,6 +16,5 @@ class RunsConfig(AppConfig):
         erasers.append(erasing.erase_with)
         other_erasures.append(erasing.erase_finished_before)
         other_checks.append(verification.check_runs)
-        other_jobs["sweep of runs"] = sweep.sweep
-        # On a thread of its own, since it runs tools' hooks, which may be slow.
-        other_jobs["submitter for runs"] = sweep.submit_replies
+        other_jobs["sweep of runs"] = Job(sweep.sweep, thread="sweep")
+        other_jobs["submitter for runs"] = Job(sweep.submit_replies, thread="hooks")

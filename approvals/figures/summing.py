@@ -18,7 +18,7 @@ from approvals.figures.counts import Counts
 from approvals.models import Dimension, Sum
 from toolhub.calls.models import Call
 
-BATCH = 500
+BATCH = 1000
 
 _Place = tuple[str, int, int, str]
 _PLACE = ("dimension", "span", "start", "name")

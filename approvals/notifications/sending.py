@@ -16,6 +16,7 @@ from approvals.notifications import transports, wording
 from approvals.notifications.outbox import GATHERING
 from toolhub.calls.models import Call
 from toolhub.calls.status import Status
+from toolhub.database.statements import Select
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +30,8 @@ TIDYING_SECONDS = 600
 BATCH = 1000
 MOST_THREADS = 16
 
+_any_due = Select(lambda now: _due(now).values_list("state")[:1])
+
 
 class Sender:
     """A job for the sweep. Each destination gets a thread, so that a dead one delays no other."""
@@ -39,7 +42,8 @@ class Sender:
 
     def __call__(self) -> None:
         self._threads = [thread for thread in self._threads if thread.is_alive()]
-        for destination in ready()[: MOST_THREADS - len(self._threads)]:
+        room = MOST_THREADS - len(self._threads)
+        for destination in ready()[:room] if _any_due(timezone.now()) else ():
             if lease(destination):
                 thread = threading.Thread(target=_on_thread, args=[destination], daemon=True)
                 thread.start()

@@ -11,7 +11,7 @@ class CallsConfig(AppConfig):
         from toolhub.calls import sweep, transitions
         from toolhub.calls.verifier import Launcher
 
-        sweep.other_jobs["sealer"] = Sealer()
-        sweep.other_jobs["verifier"] = Launcher()
+        sweep.other_jobs["sealer"] = sweep.Job(Sealer())
+        sweep.other_jobs["verifier"] = sweep.Job(Launcher(), 1)
         if settings.LOG_FORMAT == "json":
             transitions.listeners.append(logs.note_event)

@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from toolhub.audit.actors import Actor
 from toolhub.audit.events import CONFIGURATION, log
+from toolhub.calls import index
 from toolhub.calls.models import BatchEntry, Call, Grant
 from toolhub.calls.refusals import Conflict, NotFound
 from toolhub.calls.status import Status
@@ -77,11 +78,12 @@ def _end_grants_made_on(call: Call, actor: Actor) -> None:
 
 
 def overwrite_files() -> None:
-    """SQLite has zeroed what was deleted, but its write-ahead log still holds the old pages.
+    """SQLite has zeroed what was deleted, but its search index and its log still hold traces.
 
     Emptying the log waits for readers and holds up writers, so a long reader is not waited for.
     """
     if connection.vendor == "sqlite" and not connection.in_atomic_block:
+        index.purge()
         path = connection.settings_dict["NAME"]
         with closing(sqlite3.connect(path, timeout=READERS_SECONDS)) as own:
             own.execute("PRAGMA wal_checkpoint(TRUNCATE)")

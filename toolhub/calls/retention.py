@@ -18,8 +18,8 @@ from toolhub.calls.status import UNFINISHED, Status
 CALLS_A_TRANSACTION = 20
 ROUND_SECONDS = 3600
 
-other_erasures: list[Callable[[datetime, Actor], object]] = []
-"""Higher apps add to this. Each erases what it holds that belongs to no call and is older."""
+other_erasures: list[Callable[[datetime, Actor], int]] = []
+"""Higher apps add to this. Each erases what it has that is older, and gives how much."""
 
 
 def cutoff(days: float) -> datetime:
@@ -44,10 +44,10 @@ def erase_before(moment: datetime, *, actor: Actor) -> Iterator[int]:
         last = ids[-1]
         yield len(calls)
     invalid = BatchEntry.objects.filter(call=None, batch__created_at__lt=moment)
-    invalid.exclude(problem=erasing.ERASED_PROBLEM).update(problem=erasing.ERASED_PROBLEM)
-    for erase in other_erasures:
-        erase(moment, actor)
-    erasing.overwrite_files()
+    others = invalid.exclude(problem=erasing.ERASED_PROBLEM).update(problem=erasing.ERASED_PROBLEM)
+    others += sum(erase(moment, actor) for erase in other_erasures)
+    if last.int or others:
+        erasing.overwrite_files()
 
 
 class Retention:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Literal, NamedTuple
 from uuid import UUID
 
 from django.db import InterfaceError, OperationalError, transaction
@@ -15,7 +16,7 @@ from toolhub.calls import attempts, barriers, capacity, catalogue, governing, po
 from toolhub.calls.keeper import behaviours_with_a_worker, has_an_idle_process
 from toolhub.calls.models import Call, Registration
 from toolhub.calls.rejudging import rejudge
-from toolhub.calls.status import WAITING, Status
+from toolhub.calls.status import UNFINISHED, WAITING, Status
 from toolhub.calls.transitions import (
     FIRST_REDISPATCH,
     default_expiry,
@@ -32,12 +33,27 @@ BATCH = 200
 MOST_REDISPATCHED = 40  # A round. Behind a long backlog, most such messages are duplicates.
 LONGEST_REDISPATCH = timedelta(seconds=15)
 
-other_jobs: dict[str, Callable[[], object]] = {}
-"""Higher apps add to this. Each server repeats each job as often as the sweep, on a thread."""
+
+class Job(NamedTuple):
+    """Jobs that name one thread take turns on it. Tools' hooks may be slow, so they have theirs."""
+
+    run: Callable[[], object]
+    seconds: float = 0.5
+    thread: Literal["sweep", "hooks", "upkeep", "retention"] = "upkeep"
+
+
+other_jobs: dict[str, Job] = {}
+"""Higher apps add to this. Each server repeats each job."""
+
+_any_unfinished = statements.Select(
+    lambda: Call.objects.filter(status__in=UNFINISHED).values_list("status")[:1]
+)
 
 
 def sweep() -> None:
     """Do one bounded round of each job."""
+    if not _any_unfinished():
+        return
     for job in (follow_policy, expire, escalate, settle_lapsed_leases, end_hopeless, redispatch):
         job()
 

@@ -1,20 +1,25 @@
-"""Jobs that repeat on a thread of their own, and outlast a database that comes and goes."""
+"""Jobs that repeat on a thread, and outlast a database that comes and goes."""
 
 import logging
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Mapping
 
 from django.db import InterfaceError, OperationalError, connection
+
+from toolhub.calls.sweep import Job
 
 logger = logging.getLogger(__name__)
 
 
 class Periodic:
-    def __init__(self, name: str, seconds: float, job: Callable[[], object]) -> None:
-        self._seconds = seconds
-        self._job = job
+    """The jobs take turns on one thread, and so share one connection to the database."""
+
+    def __init__(self, jobs: Mapping[str, Job]) -> None:
+        self._jobs = jobs
+        self._in_outage = False
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._repeat, name=name, daemon=True)
+        self._thread = threading.Thread(target=self._repeat, name=next(iter(jobs)), daemon=True)
 
     def start(self) -> None:
         self._thread.start()
@@ -24,16 +29,23 @@ class Periodic:
         self._thread.join(timeout=2)
 
     def _repeat(self) -> None:
-        in_outage = False
-        while not self._stopping.wait(self._seconds):
-            try:
-                self._job()
-                in_outage = False
-            except (OperationalError, InterfaceError) as error:
-                if not in_outage:
-                    logger.error("The %s waits for the database: %s", self._thread.name, error)
-                in_outage = True
-                connection.close()
-            except Exception:
-                logger.exception("The %s failed, and will try again.", self._thread.name)
+        due = {name: time.monotonic() + job.seconds for name, job in self._jobs.items()}
+        while True:
+            name = min(due, key=due.__getitem__)
+            if self._stopping.wait(due[name] - time.monotonic()):
+                break
+            self._run(name)
+            due[name] = time.monotonic() + self._jobs[name].seconds
         connection.close()
+
+    def _run(self, name: str) -> None:
+        try:
+            self._jobs[name].run()
+            self._in_outage = self._in_outage and connection.connection is None
+        except (OperationalError, InterfaceError) as error:
+            if not self._in_outage:
+                logger.error("The %s waits for the database: %s", name, error)
+            self._in_outage = True
+            connection.close()
+        except Exception:
+            logger.exception("The %s failed, and will try again.", name)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import socket
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 import uvicorn
@@ -16,12 +17,12 @@ from toolhub.audit.signatures import BrokenRecord
 from toolhub.calls import hints, retention, sweep
 from toolhub.calls.hints import Hint
 from toolhub.calls.installation import namespace
+from toolhub.calls.sweep import Job
 from toolhub.server.periodic import Periodic
 from toolhub.server.startup import StopSignals
 from toolhub.server.supervisor import Supervisor
 from toolhub.server.waiters import Waiters
 
-SWEEP_SECONDS = 0.5
 REREAD_SECONDS = 2
 RETENTION_SECONDS = 5
 
@@ -53,13 +54,7 @@ class Server:
     def run(self, on_ready: Callable[[], object]) -> None:
         """Serve until told to stop. `on_ready` runs on a thread once a call could be made."""
         server = _Uvicorn(_config(self._waiters))
-        jobs = [
-            Periodic("sweep", SWEEP_SECONDS, sweep.sweep),
-            Periodic("catalogue", SWEEP_SECONDS, sweep.follow_tools),
-            Periodic("retention", RETENTION_SECONDS, retention.Retention()),
-            Periodic("rereading", REREAD_SECONDS, self._waiters.reread),
-            *(Periodic(name, SWEEP_SECONDS, job) for name, job in sweep.other_jobs.items()),
-        ]
+        jobs = self._background()
         for job in jobs:
             job.start()
         try:
@@ -69,6 +64,18 @@ class Server:
                 job.stop()
             with contextlib.suppress(BrokenRecord, OperationalError, InterfaceError):
                 sealing.seal_batch()  # Or the last events would wait for the next start.
+
+    def _background(self) -> list[Periodic]:
+        threads: dict[str, dict[str, Job]] = defaultdict(dict)
+        own = {
+            "sweep": Job(sweep.sweep, thread="sweep"),
+            "rereading": Job(self._waiters.reread, REREAD_SECONDS, thread="sweep"),
+            "catalogue": Job(sweep.follow_tools, thread="hooks"),
+            "retention": Job(retention.Retention(), RETENTION_SECONDS, thread="retention"),
+        }
+        for name, job in (own | sweep.other_jobs).items():
+            threads[job.thread][name] = job
+        return [Periodic(jobs) for jobs in threads.values()]
 
     def _carry_locally(self, hint: Hint) -> None:
         if hint.kind != "run":

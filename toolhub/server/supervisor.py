@@ -21,6 +21,7 @@ from toolhub.calls.attempts import WorkerIdentity
 from toolhub.calls.hints import Hint
 from toolhub.calls.installation import namespace
 from toolhub.calls.keeper import Keeper, queues_held
+from toolhub.calls.sweep import Job
 from toolhub.server.periodic import Periodic
 from toolhub.server.plan import Plan
 from toolhub.server.pool_handle import PoolHandle
@@ -42,10 +43,10 @@ class Supervisor:
         identity = WorkerIdentity(uuid.uuid4(), f"{socket.gethostname()[:100]}:{os.getpid()}")
         self._keeper = Keeper(identity, concurrency)
         self._ticking = Periodic(
-            "keeper", min(TICK_SECONDS, settings.LEASE_SECONDS / 8), self._tick
+            {"keeper": Job(self._tick, min(TICK_SECONDS, settings.LEASE_SECONDS / 8))}
         )
         self._sources = Hosting(identity.actor)
-        self._following = Periodic("catalogue", FOLLOW_SECONDS, self._sources.follow)
+        self._following = Periodic({"catalogue": Job(self._sources.follow, FOLLOW_SECONDS)})
         self._draining = False
         self._queues = _queues()
         self._pool = PoolHandle(self._plan, hear)
