@@ -129,6 +129,11 @@ def guarded(app):
             status = int((FOLDER / "status").read_text())
             return await Response(status_code=status)(scope, receive, send)
 
+        if b'"initialize"' in body and (FOLDER / "newest-only").exists():
+            error = {"code": types.METHOD_NOT_FOUND, "message": "There is no handshake."}
+            refusal = json.dumps({"jsonrpc": "2.0", "id": json.loads(body)["id"], "error": error})
+            return await Response(refusal, 404, media_type="application/json")(scope, receive, send)
+
         async def again():
             return unread.pop() if unread else await receive()
 

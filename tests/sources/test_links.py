@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+from contextlib import closing
 
 import psutil
 import pytest
@@ -120,7 +121,7 @@ def test_an_announced_tool_is_noticed_without_a_call(linked):
 @pytest.mark.parametrize(("status", "error"), [(502, OutcomeUnknown), (429, NotSent)])
 def test_a_proxys_error_leaves_a_call_in_doubt_and_a_refusal_does_not(linked, status, error):
     if linked.upstream.transport == "stdio":
-        return
+        pytest.skip("It has no HTTP status.")
     (path := linked.upstream.folder / "status").write_text(str(status))
     with pytest.raises(error, match=f"HTTP {status}"):
         linked.call("echo")
@@ -152,8 +153,34 @@ def test_a_hung_server_is_sent_nothing_and_comes_back(linked, monkeypatch):
         until(lambda: not is_running(server))
     else:
         server.resume()
-    until(lambda: linked.news().error == "")
-    assert linked.call("echo") and not linked.upstream.ledger("echo while hung")
+    until(lambda: not linked.start("echo").exception(60))
+    assert not linked.upstream.ledger("echo while hung")
+
+
+def test_calls_do_not_pile_up_behind_one_that_is_stuck(linked, monkeypatch):
+    server = psutil.Process(linked.who()["pid"])
+    stuck = linked.start("hold", "stuck")
+    until(lambda: linked.upstream.ledger("hold stuck"))
+    with monkeypatch.context() as quicker:
+        quicker.setattr(link, "LONGEST_CHECK", 0.1)
+        quicker.setattr(link, "LONGEST_WAIT", 0.3)
+        server.suspend()
+        with pytest.raises(NotSent, match="did not answer"):
+            linked.call("echo", "behind")
+    server.resume()
+    linked.upstream.release("stuck")
+    assert stuck.result(30) and not linked.upstream.ledger("echo behind")
+    until(lambda: not linked.start("echo").exception(60))
+
+
+def test_a_server_of_only_the_newest_revision_is_used(linked):
+    if linked.upstream.transport != "http":
+        pytest.skip("One transport shows it.")
+    (flag := linked.upstream.folder / "newest-only").touch()
+    with closing(Linked(linked.upstream)) as newest:
+        assert newest.call("count", "ab")["structuredContent"] == {"count": 2}
+        assert newest.link._connection.session.protocol_version >= "2026"
+    flag.unlink()
 
 
 def test_a_server_gets_only_the_credentials_that_it_was_given(linked):
@@ -167,7 +194,6 @@ def test_a_server_gets_only_the_credentials_that_it_was_given(linked):
 
 def test_a_server_that_cannot_be_used_gives_the_cause(tmp_path, monkeypatch):
     monkeypatch.setattr(connection, "SHORTEST_START", 0.5)
-    monkeypatch.setattr(child, "GRACE_SECONDS", 0.2)
     crash = "import os, sys; sys.exit('No good: ' + os.environ['TOKEN'])"
     path = file_of(
         tmp_path,
@@ -179,12 +205,12 @@ def test_a_server_that_cannot_be_used_gives_the_cause(tmp_path, monkeypatch):
     )
     before = set(psutil.Process().children(recursive=True))
     seen = look_at(files.read(path)[0])
-    assert [one.error.partition(" (")[0] for one in seen] == [
+    assert [one.error for one in seen] == [
         "its command, no-such-program, cannot be run: it was not found",
         "its process exited with status 1",
         "its process was ended by signal 9",
         "it did not answer within 0.5 s",
-        "no connection could be made",
+        "no connection could be made (Connection refused)",
     ]
     assert seen[1].lines == ["No good: **********"]
     assert set(psutil.Process().children(recursive=True)) <= before

@@ -29,6 +29,12 @@ def upstream(stack):
     return upstream
 
 
+@pytest.fixture
+def once(stack):
+    if stack.redis:
+        pytest.skip("Nothing in it depends on the mode.")
+
+
 def start(stack, tool, **arguments):
     call = stack.submit(tool, arguments)
     assert call["status"] == "pending"
@@ -58,7 +64,17 @@ def test_the_whole_pool_shares_one_child(stack, upstream):
     assert run(stack, "up_notes_read")["result"]["content"][0]["text"] == "notes.read"
 
 
-def test_errors_and_talk_are_shown_without_credentials(stack, upstream):
+def test_remote_servers_are_imported_and_called(stack, once):
+    folder = stack.folder
+    with Upstream(folder / "new", "http") as new, Upstream(folder / "old", "sse") as old:
+        stack.cli("source", "import", file_of(folder, new=new.entry(), old=old.entry(type="sse")))
+        for name, server in [("new", new), ("old", old)]:
+            assert run(stack, f"{name}_echo")["status"] == "succeeded" and server.ledger("echo")
+    call = run(stack, "new_echo")
+    assert call["status"] == "failed" and "The source new is unavailable" in call["message"]
+
+
+def test_errors_and_talk_are_shown_without_credentials(stack, upstream, once):
     assert run(stack, "up_fail")["error"]["message"] == "********** is expired"
     shown = until(
         lambda: "failing" in (out := stack.cli("source", "list", "--verbose").stdout) and out
@@ -85,9 +101,7 @@ def test_a_tool_that_changes_after_approval_is_held_until_accepted(stack, upstre
     assert run(stack, "up_echo")["status"] == "succeeded"
 
 
-def test_the_guides_django_project_keeps_its_own_database(stack, upstream):
-    if stack.redis:
-        pytest.skip("Nothing in the example depends on the mode.")
+def test_the_guides_django_project_keeps_its_own_database(stack, once):
     guide = (ROOT / "docs/mcp-sources.md").read_text()
     block = re.search(r"```sh\n(export SHOP_PYTHON.*?)```", guide, re.DOTALL)[1]
     (stack.folder / "examples").symlink_to(ROOT / "examples")

@@ -1,6 +1,8 @@
 """Tools that are defined in the database, whatever their kind."""
 
 import dataclasses
+import subprocess
+import sys
 
 import pytest
 
@@ -90,3 +92,12 @@ def test_a_tool_can_say_whether_its_request_left(hub, save, raises, status, advi
     call = hub.run(approved(hub))
     assert call.status == status
     assert message_for(call).startswith("The line went dead.") and advice in message_for(call)
+
+
+def test_a_worker_does_not_import_the_mcp_sdk_to_start():
+    script = (
+        "import django, sys; django.setup(); "
+        "import toolhub.server.supervisor, toolhub.server.pool_process, toolhub.sources.mcp.tool; "
+        "sys.exit('mcp' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

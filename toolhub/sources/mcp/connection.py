@@ -42,7 +42,7 @@ class Connection:
         """What the server calls itself."""
         self.tools: Listing = {}
         self.is_stale = False
-        """Whether `tools` must be listed again before a call."""
+        """Whether `tools` must soon be listed again."""
         self.ending = ""
         """Why it can no longer be used."""
         self.stirred = asyncio.Event()

@@ -1,5 +1,7 @@
 """What the SDK's errors mean: why a server cannot be used, and whether a call reached it."""
 
+import os
+
 import anyio
 import httpx2
 from mcp import MCPError, types
@@ -9,6 +11,7 @@ from pydantic import ValidationError
 from toolhub.sources.mcp.server import Unreachable
 from toolhub.tools.errors import NotSent, OutcomeUnknown, ToolError, dotted
 
+_DEEPEST_CAUSE = 10
 _CLOSED = (ConnectionClosedError, anyio.ClosedResourceError, anyio.BrokenResourceError)
 _NOT_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
 # The SDK reports these troubles of its own as if the server had answered with them.
@@ -29,7 +32,7 @@ def cause_of(error: BaseException, statuses: list[int]) -> str:
     if statuses and statuses[-1] >= 300:
         return of_status(statuses[-1])
     if isinstance(error, _NOT_CONNECTED):
-        return f"no connection could be made ({str(error) or 'timed out'})"
+        return f"no connection could be made ({_first_cause(error)})"
     if isinstance(error, (*_CLOSED, httpx2.TransportError)):
         return "the connection was lost"
     if isinstance(error, ValidationError):
@@ -58,6 +61,15 @@ def of_call(source: str, error: Exception, statuses: list[int], ending: str) -> 
     if is_answer and isinstance(error, MCPError) and error.code not in _UNREADABLE:
         return ToolError(error.message)
     return OutcomeUnknown(f"The call was sent to the source {source}, and then {cause}.")
+
+
+def _first_cause(error: BaseException) -> str:
+    """The system's own words, such as "Connection refused", which the libraries wrap."""
+    for _ in range(_DEEPEST_CAUSE):
+        error = _root(error.__cause__ or error.__context__ or error)
+    if isinstance(error, ConnectionError) and error.errno:
+        return os.strerror(error.errno)
+    return str(error) if isinstance(error, OSError) and str(error) else "timed out"
 
 
 def _root(error: BaseException) -> BaseException:

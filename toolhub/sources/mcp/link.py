@@ -36,7 +36,7 @@ class Link:
         self._wanted = asyncio.Event()
         self._checking: asyncio.Task[Unreachable | None] | None = None
         self._lines: deque[str] = deque(maxlen=LOG_LINES)
-        self._told_of = ""
+        self._told_of = self._logged = ""
         self._news = Sighting()
         self._keeping = asyncio.create_task(self._keep())
 
@@ -92,21 +92,20 @@ class Link:
         try:
             outcome = await asyncio.wait_for(self._checked(), seconds)
         except TimeoutError:
+            # Later calls then fail quickly, and leave the pool's processes to other tools.
             outcome = self._trouble if is_hung and self._trouble else failures.Silent(seconds)
+            self._trouble = outcome
         if isinstance(outcome, Unreachable):
             raise NotSent(f"The source {self.server.name} is unavailable: {outcome}.")
         return outcome
 
     async def _checked(self) -> Connection | Unreachable:
         """Listing first finds drift, and a dead server while the call can still be kept from it."""
-        if (connection := self._connection) and not connection.ending:
-            # A server that runs one call at a time could not answer now.
-            is_due = connection.is_stale or not self._running
-            trouble = await self._check(connection) if is_due else None
-            if not connection.ending:
+        while (connection := self._connection) and not connection.ending:
+            trouble = await self._check(connection)
+            # Silence is worth waiting out while other calls run: some servers do one at a time.
+            if not (connection.ending or isinstance(trouble, failures.Silent)):
                 return trouble or connection
-        if (fresh := self._connection) and not fresh.ending:
-            return fresh
         self._wanted.set()
         return await asyncio.shield(self._attempt)
 
@@ -126,6 +125,7 @@ class Link:
                 connection.end(str(trouble))
             return trouble
         connection.is_stale = connection.is_stale and not was_stale
+        self._trouble = None
         self._see(connection)
         return None
 
@@ -136,7 +136,8 @@ class Link:
             try:
                 async with connect(self.server, self._log) as connection:
                     self._connection, self._trouble, self._told_of = connection, None, ""
-                    has_connected = True
+                    self._checking = None
+                    has_connected, self._logged = True, ""
                     self._see(connection)
                     self._conclude(connection)
                     await self._watch(connection)
@@ -167,7 +168,8 @@ class Link:
             self._news.identity, self._news.error = self.scrub(connection.identity), ""
 
     def _lose(self, trouble: Unreachable) -> None:
-        if str(trouble) != str(self._trouble):
+        if str(trouble) != self._logged:
+            self._logged = str(trouble)
             cause = self.scrub(str(trouble))
             logger.warning("The source %s is unavailable: %s.", self.server.name, tidy(cause))
         if self._connection:
