@@ -145,6 +145,12 @@ def swap(column, chain):
         sql(f"UPDATE audit_event SET {column} = %s WHERE id = %s", value, pk)
 
 
+def insert_call():
+    sql("CREATE TEMPORARY TABLE forged AS SELECT * FROM calls_call WHERE status = 'pending'")
+    sql("UPDATE forged SET id = %s", "0" * 32)
+    sql("INSERT INTO calls_call SELECT * FROM forged")
+
+
 def forge_erasure():
     chain = chain_of("A-1")
     sql("DELETE FROM calls_payload WHERE call_id = %s", key_of(chain))
@@ -173,6 +179,16 @@ def unseal_from(number):
     [(text,)] = sql("SELECT body FROM audit_checkpoint WHERE number = %s", number - 1) or [("{}",)]
     sql("DELETE FROM audit_checkpoint WHERE number >= %s", number)
     size = json.loads(text).get("size", 0)
+    sql("UPDATE audit_event SET position = NULL, node = '' WHERE position > %s", size)
+
+
+def put_an_old_checkpoint_last():
+    """The witnessed checkpoint stays, but an older one is renumbered to pass for the head."""
+    remove_call("A-1")
+    sql("DELETE FROM audit_checkpoint WHERE number IN (2, 3)")
+    sql("UPDATE audit_checkpoint SET number = 99 WHERE number = 1")
+    [(text,)] = sql("SELECT body FROM audit_checkpoint WHERE number = 99")
+    size = json.loads(text)["size"]
     sql("UPDATE audit_event SET position = NULL, node = '' WHERE position > %s", size)
 
 
@@ -266,6 +282,11 @@ KINDS = {
         lambda: remove_call("A-1"),
         lambda: replace_checkpoints(own_key=True),
     ],
+    "call removed, an old checkpoint put last": [
+        "checkpoint 1 is missing",
+        put_an_old_checkpoint_last,
+    ],
+    "call inserted, before all others": ["a call has no events", insert_call],
     "call's row removed": ["its own row is gone", lambda: remove_call("A-1", with_events=False)],
     "call's row replaced by a chain's": ["its own row is gone", hide_call_behind_a_chain],
     "configuration's chain removed": [
@@ -274,23 +295,23 @@ KINDS = {
         "DELETE FROM audit_chain",
     ],
     "arguments changed": [
-        "its arguments does not match event 1",
+        "its arguments payload does not match event 1",
         "UPDATE calls_payload SET text = replace(text, 'A-1', 'A-7') WHERE kind = 'arguments'",
     ],
     "arguments changed, rehashed": [f"event 1 {FORGED}", change_arguments_and_their_digest, rehash],
     "result changed": [
-        "its result does not match event 4",
+        "its result payload does not match event 4",
         "UPDATE calls_payload SET text = replace(text, '10', '99') WHERE kind = 'result'",
     ],
     "comment inserted": [
-        "its comment does not match event 3",
+        "its comment payload does not match event 3",
         on_first_row(
             "INSERT INTO calls_payload (call_id, seq, kind, size, text) "
             "VALUES (%s, 3, 'comment', 1, '1')"
         ),
     ],
     "result removed": [
-        "its result of event 4 is gone",
+        "its result payload of event 4 is gone",
         "DELETE FROM calls_payload WHERE kind = 'result'",
     ],
     "marked as erased": [

@@ -161,7 +161,7 @@ def test_a_call_that_was_tampered_with_gets_no_receipt(hub, auditor, call):
     reply = hub.api(auditor).get(f"/api/v1/calls/{call.id}/receipt")
 
     assert reply.status_code == 409
-    assert "its 'result' does not match" in reply.json()["detail"]
+    assert "its 'result' payload does not match" in reply.json()["detail"]
 
 
 def test_an_agents_text_cannot_steer_the_terminal(hub, fetch, check):

@@ -73,13 +73,15 @@ def _hand_over(head: Head, secret: str, is_lost: bool, actor: Actor) -> None:
 def _head_of_unknown_key() -> Head:
     seen = witness.seen()
     last = sealing.latest()
-    witness.check(seen)
+    witness.check(seen, last)
     return Head(last, keys.current(), sealing.tree_at(last) if last else merkle.Tree())
 
 
 def accept_loss(*, actor: Actor) -> None:
     """Let sealing go on from an older copy of the record. That it did stays on the record."""
-    gone, last = witness.lost(witness.seen()), sealing.latest()
+    seen = witness.seen()
+    last = sealing.latest()
+    gone = witness.lost(seen, last)
     with transaction.atomic():
         events.log(
             events.CONFIGURATION,

@@ -127,7 +127,7 @@ def _check_payloads(receipt: Receipt, bodies: list[Body]) -> None:
     }
     for one in receipt.payloads:
         if said.pop((one.seq, one.kind), None) != salted_hash(receipt.salt, one.kind, one.text):
-            raise BrokenRecord(f"its {one.kind!r:.20} does not match event {one.seq}")
+            raise BrokenRecord(f"its {one.kind!r:.20} payload does not match event {one.seq}")
     if said:
         seq, kind = min(said)
-        raise BrokenRecord(f"its {kind!r} of event {seq} is missing")
+        raise BrokenRecord(f"its {kind!r} payload of event {seq} is missing")

@@ -83,7 +83,7 @@ def unsealed() -> QuerySet[Event]:
 def checked_head() -> Head:
     seen = witness.seen()
     last = latest()
-    witness.check([one for one in seen if one != last])
+    witness.check(seen, last)
     if last is None:
         return Head(None, keys.current(), merkle.Tree())
     signer = keys.holding(last.says["key"])

@@ -54,16 +54,19 @@ def note(checkpoint: Signed) -> None:
         _unwritable.add(path)
 
 
-def lost(checkpoints: list[Signed]) -> Signed | None:
-    """One of these that the database no longer has, unless an operator has accepted that."""
+def lost(checkpoints: list[Signed], last: Signed | None) -> Signed | None:
+    """One of these that a record ending at `last` lacks, unless an operator has accepted that."""
     for one in checkpoints:
-        if not is_stored(one) and one.says["at"] > _last_accepted():
+        # By the signed numbers: a row's own could be raised, to pass an old one for the last.
+        is_passed = last is not None and last.says["number"] > one.says["number"]
+        is_held = one == last or (is_passed and is_stored(one))
+        if not is_held and one.says["at"] > _last_accepted():
             return one
     return None
 
 
-def check(checkpoints: list[Signed]) -> None:
-    if gone := lost(checkpoints):
+def check(checkpoints: list[Signed], last: Signed | None) -> None:
+    if gone := lost(checkpoints, last):
         raise BrokenRecord(
             f"checkpoint {gone.says['number']}, which this machine saw at {gone.says['at']}, is "
             "gone or replaced. If you restored a backup, run `toolhub audit accept-loss`"

@@ -104,8 +104,8 @@ def _check_payloads(name: str, said: list[Digest], stored: list[Digest]) -> None
         return
     seq, kind, _ = min(set(said) ^ set(stored), default=stored[0] if stored else said[0])
     if not any(one[:2] == (seq, kind) for one in stored):
-        raise BrokenRecord(f"{name}: its {kind} of event {seq} is gone, and was not erased")
-    raise BrokenRecord(f"{name}: its {kind} does not match event {seq}")
+        raise BrokenRecord(f"{name}: its {kind} payload of event {seq} is gone, and was not erased")
+    raise BrokenRecord(f"{name}: its {kind} payload does not match event {seq}")
 
 
 def _is_recorded(stored: Any, event: Body, lapsed: list[int]) -> bool:

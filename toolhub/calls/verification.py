@@ -76,8 +76,9 @@ def verify(
             ) from error
         for one in kept:
             seals.check_kept(one)
-        witness.check(seen)
-        if last := sealing.latest():
+        last = sealing.latest()
+        witness.check(seen, last)
+        if last:
             findings.sealed, findings.checkpoints = last.says["size"], last.says["number"]
     yield findings.events - told
 
@@ -160,7 +161,7 @@ def _check_tools() -> None:
 
 
 def _check_calls() -> Iterator[int]:
-    after, tag_of = _NO_CALL, keys.tagger_for(settings.SECRET_KEY)
+    after, checked, tag_of = _NO_CALL, 0, keys.tagger_for(settings.SECRET_KEY)
     named = Call.objects.annotate(key=Cast("id", TextField()), agent_name=F("agent__name"))
     ordered = named.order_by("id").values_list(*StoredCall._fields)
     while page := plain_rows(ordered.filter(id__gt=after)[:_CALLS_AT_ONCE]):
@@ -178,7 +179,10 @@ def _check_calls() -> Iterator[int]:
             after = call_id
             bodies = list(chains.walk(name, rows[name], call.revision, call.head, tag_of))
             check_call(call, bodies, payloads[call.key], decisions[call.key])
+        checked += len(calls)
         yield sum(call.revision for call in calls)
+    if checked != Call.objects.count():
+        raise BrokenRecord("a call has no events, or no agent")
 
 
 def _id_of(key: str) -> str:
