@@ -101,6 +101,7 @@ def test_servers_are_found_wherever_a_client_keeps_them(tmp_path, document):
         ({**RUN, "args": ["${ABSENT}"], "env": {"ABSENT": "x"}}, "command", ["run", "${ABSENT}"]),
         ({**RUN, "timeout": 60}, "timeout", 60),
         ({**RUN, "timeout": 30000}, "timeout", 30),
+        ({**RUN, "max_concurrency": 2}, "max_concurrency", 2),
         ({**RUN, "trust": True}, "trusts_hints", False),
         ({**RUN, "trustReadOnlyHint": "False"}, "trusts_hints", False),
         ({**RUN, "disabledTools": ["drop"]}, "without", ["drop"]),
@@ -147,7 +148,8 @@ def test_what_is_left_out_or_renamed_is_said(tmp_path):
         ({**RUN, "envFile": "none.env"}, "cannot be read"),
         ({**RUN, "cwd": "nowhere"}, "is not a folder"),
         ({**RUN, "disabled": "perhaps"}, "true or false"),
-        ({**RUN, "timeout": "NaN"}, "number of seconds"),
+        ({**RUN, "timeout": float("nan")}, "number of seconds"),
+        ({**RUN, "maxConcurrency": 0}, "1 or more"),
         ("run", "expected an object"),
     ],
 )

@@ -91,6 +91,7 @@ def spec_of(source: Source, tool: str) -> dict[str, object]:
         "tool": tool,
         "described": source.listed[tool],
         "timeout": source.timeout,
+        "max_concurrency": source.max_concurrency,
         "trusts_hints": source.trusts_hints,
     }
 

@@ -53,6 +53,7 @@ class Entry:
             **self._way(),
             references=self._references.used,
             timeout=self._timeout(),
+            max_concurrency=self._concurrency(),
             trusts_hints=self._flag("trustReadOnlyHint", False),
             only=None if only == ["*"] else only,
             without=self._texts("disabledTools", "excludeTools") or [],
@@ -137,11 +138,17 @@ class Entry:
             self.notes.append(f'"timeout" is taken as {seconds:g} seconds.')
         return seconds
 
+    def _concurrency(self) -> int | None:
+        given = self._take("maxConcurrency")
+        if given is not None and not re.fullmatch(r"[1-9][0-9]{0,5}", str(given).strip()):
+            raise Unusable('"maxConcurrency" must be a whole number, 1 or more')
+        return None if given is None else int(given)
+
     def _take(self, *spellings: str) -> Any:
         wanted = set(map(_folded, spellings))
         keys = [key for key in self._unread if _folded(key) in wanted]
         values = [self._unread.pop(key) for key in keys]
-        if any(value != values[0] for value in values):
+        if any(value != values[0] for value in values[1:]):
             raise Unusable(f"{' and '.join(map(json.dumps, keys))} disagree; keep one")
         return values[0] if values else None
 

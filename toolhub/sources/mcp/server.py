@@ -29,6 +29,7 @@ class Server:
     references: list[str] = field(default_factory=list)
     """The values that `${...}` stood for."""
     timeout: float = 300.0
+    max_concurrency: int | None = None
     trusts_hints: bool = False
     only: list[str] | None = None
     without: list[str] = field(default_factory=list)

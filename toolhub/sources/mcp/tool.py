@@ -30,5 +30,6 @@ def build(row: StoredTool) -> Tool:
         input={"type": "object", **described.get("inputSchema", {})},
         read_only=is_hinted and spec["trusts_hints"],
         timeout=spec["timeout"],
+        max_concurrency=spec["max_concurrency"],
     )
     return dataclasses.replace(tool, origin=origin, source=f"the source {spec['source']}")
