@@ -1,6 +1,7 @@
 PYTHON ?= python3
 PORT ?= 8000
 JOBS ?= 2
+BENCH ?= cycle
 BIN := .venv/bin
 UV ?= $(BIN)/uv
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
@@ -17,7 +18,7 @@ help:
 	@echo "make test    Run the tests. ARGS=... goes to pytest; JOBS=0 runs them in one process."
 	@echo "make lint    Check style, types, imports and migrations."
 	@echo "make lock    Bring each requirements.lock into line with its pyproject.toml."
-	@echo "make bench   Measure start-up, memory and latency."
+	@echo "make bench   Time the cycle beside two peers. BENCH=embedded, pressure, history or backtest."
 	@echo "make frameworks  Install the agent frameworks. Once they are there, lint checks their adapters."
 
 # The demo ignores the settings of any real installation.
@@ -47,8 +48,12 @@ lock: | $(BIN)/pip
 
 frameworks: $(FRAMEWORKS)/stamp
 
-bench: .venv/dev.stamp
-	$(BIN)/python -m benchmarks.embedded $(ARGS)
+bench: .venv/bench.stamp
+	$(BIN)/python -m benchmarks.$(BENCH) $(ARGS)
+
+.venv/bench.stamp: .venv/dev.stamp
+	@$(INSTALL) --constraint requirements.lock --editable '.[bench]'
+	@touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
