@@ -1,5 +1,10 @@
 """The protocol itself, in every revision, left to the MCP SDK. Importing this is slow."""
 
+# The SDK's modules import each other in circles, so two threads that enter it at different places
+# break each other's import. The sources' host loads it too: going by its door makes them queue.
+import toolhub.sources.mcp.host  # noqa: F401
+
+# isort: split
 from typing import Any, Protocol
 
 import mcp_types as types

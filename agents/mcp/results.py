@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from toolhub.calls.messages import message_for, text_for_model
+from toolhub.calls.messages import has_result, message_for, text_for_model
 from toolhub.calls.models import Call, Kind
 from toolhub.calls.status import Status
 
@@ -22,7 +22,7 @@ def result_of(call: Call, base_url: str) -> Result:
     value = call.read(Kind.RESULT)
     if call.definition.origin.get("kind") == "mcp" and isinstance(value, dict):
         return _passed_on(call, value, facts)
-    if call.edited or call.result_truncated or call.erased_at:
+    if call.edited or call.result_truncated or not has_result(call):
         structure = {**facts, "message": message_for(call), "result": value}
         return _result(text_for_model(call), structure, facts)
     return _result(text_for_model(call), value if isinstance(value, dict) else None, facts)

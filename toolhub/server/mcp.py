@@ -76,9 +76,9 @@ class McpEndpoint:
 
     def _loaded(self) -> asyncio.Future[Any]:
         """The SDK is large, so a server loads it only once an agent has come this way."""
-        self._protocol = self._protocol or asyncio.ensure_future(
-            asyncio.to_thread(importlib.import_module, "agents.mcp.protocol")
-        )
+        if self._protocol is None or (self._protocol.done() and self._protocol.exception()):
+            loading = asyncio.to_thread(importlib.import_module, "agents.mcp.protocol")
+            self._protocol = asyncio.ensure_future(loading)
         return asyncio.shield(self._protocol)
 
     def _give_up(self, notice: Admitted) -> None:
