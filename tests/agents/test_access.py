@@ -20,6 +20,7 @@ ROUTES = {
     "POST /calls": (401, 201, 201, 403, 403, 403),
     "GET /calls/{call}": (401, 200, 404, 200, 200, 200),
     "GET /calls/{call}/events": (401, 200, 404, 200, 200, 200),
+    "GET /calls/{call}/receipt": (401, 403, 403, 403, 200, 200),
     "POST /calls/{call}/cancel": (401, 200, 404, 403, 403, 200),
     "POST /calls/{call}/decisions": (401, 403, 403, 200, 403, 403),
     "POST /batches": (401, 201, 201, 403, 403, 403),
