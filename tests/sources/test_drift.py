@@ -129,9 +129,9 @@ def test_a_worker_with_an_older_connection_cannot_undo_a_refresh(hub):
 
 
 def test_a_sources_limits_apply_to_its_tools(hub):
-    add(tool("a"), timeout=5.0, max_concurrency=2)
+    add(tool("a"), timeout=5.0, max_concurrency=2, queue="slow")
     options = hub.submit("up_a", {}).options
-    assert (options.timeout, options.max_concurrency) == (5, 2)
+    assert (options.timeout, options.max_concurrency, options.queue) == (5, 2, "slow")
 
 
 def test_tools_first_seen_by_a_worker_are_held(hub):

@@ -102,6 +102,7 @@ def test_servers_are_found_wherever_a_client_keeps_them(tmp_path, document):
         ({**RUN, "timeout": 60}, "timeout", 60),
         ({**RUN, "timeout": 30000}, "timeout", 30),
         ({**RUN, "max_concurrency": 2}, "max_concurrency", 2),
+        ({**RUN, "queue": " slow "}, "queue", "slow"),
         ({**RUN, "trust": True}, "trusts_hints", False),
         ({**RUN, "trustReadOnlyHint": "False"}, "trusts_hints", False),
         ({**RUN, "disabledTools": ["drop"]}, "without", ["drop"]),
@@ -150,6 +151,7 @@ def test_what_is_left_out_or_renamed_is_said(tmp_path):
         ({**RUN, "disabled": "perhaps"}, "true or false"),
         ({**RUN, "timeout": float("nan")}, "number of seconds"),
         ({**RUN, "maxConcurrency": 0}, "1 or more"),
+        ({**RUN, "queue": "a b!"}, "queue"),
         ("run", "expected an object"),
     ],
 )

@@ -45,6 +45,7 @@ class Source(models.Model):
     """Changes with anything that could send a call elsewhere, and so lapses votes."""
     timeout = models.FloatField()
     max_concurrency = models.PositiveIntegerField(null=True)
+    queue = models.TextField(blank=True)
     trusts_hints = models.BooleanField()
     revision = models.UUIDField(default=uuid.uuid4)
     """Workers connect again when this changes."""
@@ -78,7 +79,7 @@ class Source(models.Model):
         self.target = crypto.keyed_hash("source", way)[:16]
         self.transport, self.address = server.transport, server.address
         self.timeout, self.trusts_hints = server.timeout, server.trusts_hints
-        self.max_concurrency = server.max_concurrency
+        self.max_concurrency, self.queue = server.max_concurrency, server.queue
 
     @property
     def talk(self) -> list[str]:

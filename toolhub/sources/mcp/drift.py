@@ -92,6 +92,7 @@ def spec_of(source: Source, tool: str) -> dict[str, object]:
         "described": source.listed[tool],
         "timeout": source.timeout,
         "max_concurrency": source.max_concurrency,
+        "queue": source.queue or None,
         "trusts_hints": source.trusts_hints,
     }
 

@@ -12,7 +12,8 @@ from dotenv import dotenv_values
 
 from toolhub.sources.mcp.references import References, Unusable
 from toolhub.sources.mcp.server import Server
-from toolhub.tools.options import MAX_SECONDS
+from toolhub.tools.errors import DefinitionError
+from toolhub.tools.options import MAX_SECONDS, queue_name
 
 _TRANSPORTS = {
     "stdio": "stdio",
@@ -54,6 +55,7 @@ class Entry:
             references=self._references.used,
             timeout=self._timeout(),
             max_concurrency=self._concurrency(),
+            queue=self._queue(),
             trusts_hints=self._flag("trustReadOnlyHint", False),
             only=None if only == ["*"] else only,
             without=self._texts("disabledTools", "excludeTools") or [],
@@ -143,6 +145,12 @@ class Entry:
         if given is not None and not re.fullmatch(r"[1-9][0-9]{0,5}", str(given).strip()):
             raise Unusable('"maxConcurrency" must be a whole number, 1 or more')
         return None if given is None else int(given)
+
+    def _queue(self) -> str:
+        try:
+            return queue_name(given) if (given := self._text("queue")) else ""
+        except DefinitionError as error:
+            raise Unusable(str(error)) from None
 
     def _take(self, *spellings: str) -> Any:
         wanted = set(map(_folded, spellings))

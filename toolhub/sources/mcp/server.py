@@ -30,6 +30,7 @@ class Server:
     """The values that `${...}` stood for."""
     timeout: float = 300.0
     max_concurrency: int | None = None
+    queue: str = ""
     trusts_hints: bool = False
     only: list[str] | None = None
     without: list[str] = field(default_factory=list)

@@ -30,6 +30,7 @@ def build(row: StoredTool) -> Tool:
         input={"type": "object", **described.get("inputSchema", {})},
         read_only=is_hinted and spec["trusts_hints"],
         timeout=spec["timeout"],
+        queue=spec["queue"],
         max_concurrency=spec["max_concurrency"],
     )
     return dataclasses.replace(tool, origin=origin, source=f"the source {spec['source']}")
