@@ -12,7 +12,7 @@ def relay(url, faults, tls=None):
     """Gives its address. Each request reaches `url`, and takes the next of `faults`, if any.
 
     A fault is "lose", to hang up unanswered; `(status, headers)`, to answer in the server's place;
-    or bytes, to hang up just after them.
+    bytes, to hang up just after them; or "stream", to answer as /mcp does after a long hold.
     """
 
     class Handler(BaseHTTPRequestHandler):
@@ -27,6 +27,9 @@ def relay(url, faults, tls=None):
                 return
             if isinstance(fault, tuple):
                 (status, headers), content = fault, b"<h1>A proxy's page</h1>"
+            elif fault == "stream":
+                headers = {"Content-Type": "text/event-stream"}
+                content = b": waiting\n\nevent: message\r\ndata: %b\r\n\r\n" % content
             elif "Content-Type" in reply.headers:
                 headers = {"Content-Type": reply.headers["Content-Type"]}
             self.send_response(status)

@@ -70,6 +70,30 @@ def test_a_reply_that_is_lost_is_fetched_again_and_the_tool_runs_once(server, la
     assert (faults, server.ledger(label)) == ([], 1)
 
 
+def test_a_streamed_reply_becomes_one_line(server):
+    with relay(server.url, ["stream"]) as url, bridge(server, url) as process:
+        reply = ask(process, calling(7, "echo", value="one\u2028line"))
+
+    assert (reply["id"], reply["result"]["content"][0]["text"]) == (7, "one\u2028line")
+
+
+def test_a_held_request_outlasts_a_restart(server, label):
+    key = server.cli("agent", "add", "patient", "--allow", "*").stdout.strip()
+    server.cli("agent", "hold", "patient", 120)
+    with bridge(server, key=key) as process:
+        send(process, calling(1, "change", label=label))
+        held = server.held(label)
+
+        server.kill()
+        server.start()
+        server.decide(held)
+
+        reply = json.loads(process.stdout.readline())
+
+    assert (reply["id"], reply["result"]["content"][0]["text"]) == (1, f"noted {label}")
+    assert (len(server.calls(label)), server.ledger(label)) == (1, 1)
+
+
 def test_a_held_request_delays_no_other_and_gets_no_reply_once_cancelled(server, label):
     cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
     with bridge(server) as process:

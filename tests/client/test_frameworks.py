@@ -179,6 +179,18 @@ def test_the_openai_sdks_own_pause_for_unreadable_arguments_is_resumed(players):
     assert "not valid" in player.example("resume")[0]
 
 
+def test_an_openai_agent_used_as_a_tool_pauses_its_callers_stream(players, server, label):
+    player, question = players["openai_agents"], [[["call_1", "change", {"label": label}]]]
+    waiting = player.do("delegate", json.dumps(question))
+    held = server.held(label)
+    assert waiting == player.do("resume_delegation") == [held["id"]]
+
+    server.decide(held, wait=60)
+
+    assert f"noted {label}" in player.do("resume_delegation")
+    assert (len(server.calls(label)), server.ledger(label)) == (1, 1)
+
+
 def test_a_graph_resumed_too_early_pauses_again(players, server, label):
     question = json.dumps([[["call_0", "change", {"label": label}]]])
 

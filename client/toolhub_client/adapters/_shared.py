@@ -1,10 +1,11 @@
 """What every adapter does: list the tools, run one call under a key, and word the answer."""
 
 import hashlib
+import json
 import re
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypedDict, TypeVar, Unpack
 
@@ -145,5 +146,8 @@ def key_for(turn: str | None, tool_call_id: str | None, tool: str, arguments: An
     own_part = (tool_call_id or "").replace(tool, " ")
     if turn is None and not re.search(f"{_UUID}|[0-9A-Za-z]{{20}}", own_part):
         return str(uuid.uuid4())
+    if isinstance(arguments, str):
+        with suppress(ValueError):
+            arguments = json.loads(arguments)
     named = encode([turn, tool_call_id, tool, arguments], sort_keys=True)
     return hashlib.sha256(named.encode()).hexdigest()

@@ -33,7 +33,8 @@ def tools(client: Client | AsyncClient, **options: Unpack[Options]) -> list[Tool
 
 def waiting_calls(result: RunResult | RunResultStreaming) -> list[str]:
     """The ids of the Toolhub calls that a run has paused for."""
-    noted = (_noted(result.context_wrapper, item.call_id) for item in result.interruptions)
+    state = result.to_state()
+    noted = (_paused_for(state, item) for item in state.get_interruptions())
     return [call_id for call_id in noted if call_id]
 
 
@@ -45,14 +46,21 @@ async def resumable(state: State) -> State:
 
 async def _release(state: RunState[Any, Any], item: ToolApprovalItem) -> None:
     tool = next((tool for tool in item.agent.tools if tool.name == item.name), None)
-    if not isinstance(tool, _Governed) or state._context is None:
+    if not isinstance(tool, _Governed):
         return
     # With no note, it is the SDK that paused, for arguments that are blank or not JSON.
-    if call_id := _noted(state._context, item.call_id):
+    if call_id := _paused_for(state, item):
         async with tool.governor.connected() as api:
             if (await tool.governor.rejoin(api, call_id)).waiting:
                 return
     state.approve(item)
+
+
+def _paused_for(state: RunState[Any, Any], item: ToolApprovalItem) -> str | None:
+    """An agent that is used as a tool has a state, and so notes, of its own."""
+    while nested := state._find_nested_approval_state(item):
+        state, item = nested
+    return _noted(state._context, item.call_id) if state._context else None
 
 
 class _Governed(FunctionTool):

@@ -1,7 +1,10 @@
+import json
+from pathlib import Path
+
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from player import next_move
 from toolhub_client import Client
-from toolhub_client.adapters.openai_agents import tools
+from toolhub_client.adapters.openai_agents import resumable, tools, waiting_calls
 
 import agents
 
@@ -25,3 +28,28 @@ model = ScriptedModel([ModelStep.respond(respond)] * 200)
 async def run(question, **options):
     agent = agents.Agent(name="Support", model=model, tools=tools(Client(), **options))
     return (await agents.Runner.run(agent, question)).final_output
+
+
+async def delegate(question):
+    """Streams a run whose agent hands the question to another, and saves it if it pauses."""
+    return await _streamed(_lead(), json.dumps([[["call_0", "helper", {"input": question}]]]))
+
+
+async def resume_delegation():
+    lead = _lead()
+    state = await agents.RunState.from_string(lead, Path("nested.json").read_text())
+    return await _streamed(lead, await resumable(state))
+
+
+def _lead():
+    helper = agents.Agent(name="Helper", model=model, tools=tools(Client(), max_wait=0))
+    return agents.Agent(name="Lead", model=model, tools=[helper.as_tool("helper", "Helps.")])
+
+
+async def _streamed(agent, start):
+    result = agents.Runner.run_streamed(agent, start)
+    async for _ in result.stream_events():
+        pass
+    if result.interruptions:
+        Path("nested.json").write_text(result.to_state().to_string())
+    return result.final_output or waiting_calls(result)
