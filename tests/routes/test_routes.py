@@ -9,12 +9,13 @@ import pytest
 from django.db import connection, transaction
 from django.test import Client, RequestFactory
 from django.test.utils import CaptureQueriesContext
+from django.urls import URLResolver, get_resolver
 
 from agents import keys
 from agents.mcp import admission
 from tests.builtin.loopback import serving
 from tests.routes import world
-from tests.routes.table import AGENTS, CALLERS, PEOPLE, ROWS, Row, route_of
+from tests.routes.table import AGENTS, CALLERS, DOORS, PEOPLE, ROWS, Row, route_of
 
 METHODS = {"GET", "POST", "PUT", "PATCH", "DELETE"}
 
@@ -126,6 +127,17 @@ def test_no_form_is_taken_without_its_csrf_token(visitor):
     assert {callers[min(row.allowed)].ask(row) for row in forms} == {(403, False)}
 
 
+@pytest.mark.parametrize("name", sorted(PEOPLE))
+def test_the_navigation_leads_each_role_to_its_pages_and_no_others(visitor, name):
+    text = visitor(name).in_browser.get("/account").text
+    links = re.findall('href="([^"]+)"', text[text.index("<nav") : text.index("</nav>")])
+    of_its_own = [row for row in ROWS if row.is_page and row.path.count("/") == 1]
+
+    assert set(links) == {row.path for row in of_its_own if name in row.allowed} - {"/stuck"} | {
+        "/api/docs"
+    }
+
+
 def test_mcp_admits_only_agents(visitor):
     """/mcp is served before Django's routes, by way of this function."""
 
@@ -141,3 +153,18 @@ def test_mcp_admits_only_agents(visitor):
         **dict.fromkeys(AGENTS, 200),
         **dict.fromkeys(PEOPLE, 403),
     }
+
+
+def routes_in(patterns, prefix=""):
+    for pattern in patterns:
+        route = prefix + str(pattern.pattern)
+        if isinstance(pattern, URLResolver) and pattern.app_name != "admin":
+            yield from routes_in(pattern.url_patterns, route)
+        else:  # Django's admin counts as one. tests/approvals/test_access.py tries its tables.
+            yield route
+
+
+def test_every_route_is_in_the_table():
+    in_the_table = {route_of(row.path) for row in ROWS} | DOORS
+
+    assert set(routes_in(get_resolver().url_patterns)) == in_the_table, "See table.py."
