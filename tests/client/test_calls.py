@@ -47,6 +47,19 @@ def test_each_ending_has_an_exception_of_its_own(server, environment, tool, endi
     assert (type(copy), str(copy), copy.call.tool) == (ending, raised.value.call.message, tool)
 
 
+def test_a_success_that_a_person_settled_is_not_taken_for_a_result_of_none(server, environment):
+    with th.Client() as client:
+        call = client.wait(client.submit("dies"))
+        imports = "from toolhub.audit.actors import operator; from toolhub.calls import unknowns"
+        settle = f"unknowns.settle({call.id!r}, took_effect=True, note='Seen.', actor=operator())"
+        server.cli("shell", "--no-imports", "-c", f"{imports}; {settle}")
+        call = client.wait(call)
+
+    assert (call.status, call.text) == ("succeeded", call.message)
+    with pytest.raises(th.IncompleteResult, match="took effect"):
+        call.unwrap()
+
+
 def test_a_call_outlives_max_wait_and_can_then_be_rejected(client, server, label):
     with pytest.raises(th.StillWaiting) as raised:
         client.call("change", {"label": label}, max_wait=0.05)
