@@ -1,5 +1,6 @@
 """Sign-ins, exports and changes to the configuration, newest first."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,7 @@ from toolhub.calls import trail
 from toolhub.calls.filters import EventsForm
 from toolhub.calls.search import PAGE_SIZE
 
+_DIGEST = re.compile("[0-9a-f]{64}")
 _WARNINGS = ("failed", "locked_out", "loss_accepted")
 
 
@@ -48,7 +50,9 @@ def _in_words(value: Any) -> str:
         value = [f"{name}: {_in_words(one)}" for name, one in value.items()]
     if isinstance(value, list):
         return ", ".join(map(_in_words, value)) or "none"
-    return ("yes" if value else "no") if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value[:12]}…" if _DIGEST.fullmatch(str(value)) else str(value)
 
 
 @require_safe
