@@ -41,7 +41,7 @@ class Row:
 
     @property
     def facts(self) -> list[tuple[str, str]]:
-        told = ((name, value) for name, value in self.event.data.items() if value is not None)
+        told = ((name, value) for name, value in self.event.data.items() if value not in (None, ""))
         return [(name.replace("_", " "), _in_words(value)) for name, value in told]
 
 
