@@ -206,3 +206,11 @@ def test_the_command_needs_no_settings_and_creates_no_home(call, fetch, tmp_path
 
     assert (done.returncode, done.stderr) == (0, b"")
     assert not (tmp_path / "none").exists()
+
+
+def test_a_call_that_an_admin_tried_verifies_and_names_its_agent(hub, fetch, check):
+    call = hub.submit(by=hub.add_person("boss", "admin").actor)
+
+    assert sum(verify())
+    printed = check(fetch(call))
+    assert "Agent        agent\n" in printed and "submitted by person:boss" in printed

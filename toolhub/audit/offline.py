@@ -59,7 +59,7 @@ def _account(receipt: Receipt, bodies: list[Body]) -> Iterator[str]:
     yield ""
     yield f"Call         {receipt.call}"
     yield f"Tool         {first['data']['tool']}"
-    yield f"Agent        {first['actor'].partition(':')[2]}"
+    yield f"Agent        {receipts.agent_named(first)}"
     yield f"Status       {last['data']['status']}"
     yield f"Approved by  {', '.join(approvers) or 'nobody'}"
     for one in receipt.policies:

@@ -93,6 +93,11 @@ def check(receipt: Receipt, public_key: str) -> list[Body]:
     return bodies
 
 
+def agent_named(first: Body) -> str:
+    """Whose call it is, by its first event. A person may have submitted it in the agent's name."""
+    return str(first["data"].get("agent") or first["actor"].removeprefix("agent:"))
+
+
 def policies_named(bodies: Iterable[Body]) -> list[int]:
     return sorted({number for body in bodies if (number := body["data"].get("policy"))})
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from toolhub.audit.chains import Body, apart
-from toolhub.audit.receipts import ERASED
+from toolhub.audit.receipts import ERASED, agent_named
 from toolhub.audit.signatures import BrokenRecord
 from toolhub.audit.snapshot import parsed
 from toolhub.calls.status import SUBMITTED, UNFINISHED
@@ -74,7 +74,7 @@ def check_call(
         if "decision" in data:
             votes.append(event)
     agrees = {
-        "agent": f"agent:{call.agent_name}" == events[0]["actor"],
+        "agent": call.agent_name == agent_named(events[0]),
         "tool": call.tool == said["tool"],
         "version": call.version == said["version"],
         "status": call.status == said["status"],

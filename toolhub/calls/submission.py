@@ -148,13 +148,14 @@ def store(draft: Draft) -> tuple[Call, bool]:
     if request.context:
         payloads[Kind.CONTEXT] = request.context
     place = {"batch": str(call.batch_id), "stage": call.stage} if call.batch_id else {}
+    in_whose_name = {"agent": call.agent.name} if request.by else {}
     governing.settle(
         call,
         verdict,
         "submitted",
         actor=request.by or call.agent.actor,
         payloads=payloads,
-        data={"tool": call.tool, "version": call.version_id, **place},
+        data={"tool": call.tool, "version": call.version_id, **place, **in_whose_name},
         **frozen.fields_for(call, arguments, request.context),
     )
     return call, True
