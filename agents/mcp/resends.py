@@ -75,7 +75,3 @@ def collect(call: Call) -> datetime:
 def put_back(call: Call, collected_at: datetime) -> None:
     """Undo `collect`, because the client left before the reply was written."""
     Ticket.objects.filter(call=call, collected_at=collected_at).update(collected_at=None)
-
-
-def forget(call: Call) -> None:
-    Ticket.objects.filter(call=call).delete()

@@ -5,6 +5,8 @@ from datetime import timedelta
 from django.utils import timezone
 
 from agents.mcp import resends
+from tests.conftest import OPERATOR
+from toolhub.calls import erasing
 from toolhub.calls.submission import Request
 
 
@@ -30,3 +32,11 @@ def test_an_outcome_that_was_put_back_waits_for_a_day_and_for_its_own_agent(hub)
     assert send(hub, call.finished_at + timedelta(hours=23)) == call
     assert send(hub, agent=hub.add_agent("other")) != call
     assert send(hub, call.finished_at + timedelta(hours=24)) != call
+
+
+def test_erasing_a_call_does_not_let_its_resend_run_again(hub):
+    call = hub.run(send(hub))
+
+    erasing.erase_call(call.id, actor=OPERATOR)
+
+    assert send(hub) == call
