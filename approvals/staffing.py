@@ -19,10 +19,10 @@ from toolhub.policy.evaluation import Policy
 
 def warnings_for(policy: Policy) -> list[str]:
     """Everything that is doubtful about a valid policy on this installation."""
-    return [*applying.warnings_for(policy), *_understaffed(policy)]
+    return [*applying.warnings_for(policy), *understaffed(policy)]
 
 
-def _understaffed(policy: Policy) -> Iterator[str]:
+def understaffed(policy: Policy) -> Iterator[str]:
     reviewers = _reviewers()
     for rule in (one for one in policy.rules if one.effect == "ask"):
         requirement = Requirement(reviewers=list(rule.reviewers))

@@ -15,6 +15,7 @@ from approvals.dashboard import (
     previews,
     signing_in,
     unknown,
+    workers,
 )
 
 urlpatterns = [
@@ -39,6 +40,7 @@ urlpatterns = [
     path("grants/<int:grant_id>/revoke", grants.revoke, name="grant-revoke"),
     path("brakes", brakes.page, name="brakes"),
     path("stuck", brakes.stuck, name="stuck"),
+    path("workers", workers.page, name="workers"),
     path("notifications", notifications.page, name="notifications"),
     path(
         "notifications/<uuid:destination_id>/test",

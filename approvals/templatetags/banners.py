@@ -5,7 +5,7 @@ from django.http import HttpRequest
 
 from agents.models import Person
 from approvals import staffing
-from toolhub.calls import unknowns
+from toolhub.calls import unknowns, workforce
 from toolhub.calls.models import Installation
 from toolhub.sources.models import Source
 
@@ -18,6 +18,8 @@ def banners(request: HttpRequest) -> dict[str, Any]:
     is_admin = isinstance(request.user, Person) and request.user.is_admin
     return {
         "is_paused": Installation.objects.filter(is_paused=True).exists(),
+        "is_admin": is_admin,
+        "lacks_worker": workforce.calls_lack_a_worker(),
         "drifted": Source.objects.filter(has_drifted=True).count() if is_admin else 0,
         "stuck": staffing.count_stuck() if is_admin else 0,
         "contradicted": unknowns.contradicted().count() if is_admin else 0,

@@ -148,6 +148,7 @@ ROWS = [
     post("/people/reviewer", ADMIN, {"do": "change", "role": "admin"}),
     page("/account"),
     post("/account", PEOPLE, {"do": "token"}),
+    page("/workers", ADMIN),
     page("/notifications", ADMIN),
     post("/notifications", ADMIN, status=422),
     post("/notifications/{destination}/test", ADMIN),
