@@ -56,6 +56,10 @@ if _public and _public.hostname:
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
 SECURE_HSTS_SECONDS = 365 * 24 * 3600 if SESSION_COOKIE_SECURE else 0
+# The proxy redirects to https, since probes come by http. Subdomains, and so the browsers' preload
+# list, are not Toolhub's to speak for.
+_LEFT_TO_THE_PROXY = ["security.W005", "security.W008", "security.W021"]
+SILENCED_SYSTEM_CHECKS = _LEFT_TO_THE_PROXY if SESSION_COOKIE_SECURE else []
 SESSION_COOKIE_NAME = "toolhub_session"
 SESSION_COOKIE_AGE = 7 * 24 * 3600
 CSRF_COOKIE_NAME = "toolhub_csrf"
