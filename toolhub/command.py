@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 class Command(BaseCommand):
     """Readies the database, then calls `run`, or `run_ACTION` for a command with actions."""
 
+    prepares_database = True
     requires_system_checks: list[str] = []
     suppressed_base_arguments = {
         *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback"),
@@ -26,7 +27,8 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         action = options.get("action")
         try:
-            prepare_database()
+            if self.prepares_database:
+                prepare_database()
             getattr(self, f"run_{action.replace('-', '_')}" if action else "run")(**options)
         except (Refusal, NotReady) as error:
             raise CommandError(str(error)) from None

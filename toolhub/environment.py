@@ -14,12 +14,19 @@ import environ
 import platformdirs
 from django.core.exceptions import ImproperlyConfigured
 
+asked_for: set[str] = set()
+"""The names of the settings, once they have been loaded."""
+
+creates_home = True
+"""False for commands that must find the home as it is. Without a key they get a throwaway one."""
+
 
 class BadSetting(Exception):
     """Not `ImproperlyConfigured`, which Django's command runner would swallow."""
 
 
 def text(name: str, default: str = "") -> str:
+    asked_for.add(name)
     return os.environ.get(name, "").strip() or default
 
 
@@ -123,6 +130,8 @@ def secret_key(home: Path) -> str:
             )
         return supplied
     try:
+        if not (creates_home or (home / "secret.key").exists()):
+            return supplied or secrets.token_urlsafe(48)
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         return supplied or _generated_key(home / "secret.key")
     except OSError as error:

@@ -51,6 +51,9 @@ TRANSITIONS: dict[str, set[Status]] = {
     Status.UNKNOWN: {Status.SUCCEEDED, Status.FAILED},
 }
 
+ON_RESTORE: dict[str, set[Status]] = {status: {Status.UNKNOWN} for status in UNFINISHED}
+"""The moves for a restore alone: what was unfinished in a backup may have run since."""
+
 
 class IllegalTransition(RuntimeError):
     """A move that the table lacks: always a bug in the caller."""

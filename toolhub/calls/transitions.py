@@ -61,10 +61,11 @@ def transition(
     kind: str | None = None,
     payloads: Payloads | None = None,
     data: Mapping[str, Any] | None = None,
+    moves: Mapping[str, set[Status]] = TRANSITIONS,
     **changes: Any,
 ) -> Event:
     """Move a new or `locked` call to another status. The event is named `kind`, or after it."""
-    if to not in TRANSITIONS.get(call.status, ()):
+    if to not in moves.get(call.status, ()):
         raise IllegalTransition(f"A call cannot go from {call.status or 'submission'} to {to}.")
     changes = {**_on_entering(to, call), **changes, "status": to.value}
     data = {**(data or {}), "from": call.status}
