@@ -9,8 +9,8 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
+from agents.access import may_audit
 from agents.api.authentication import caller_of
-from agents.models import Person, Role
 from toolhub.calls.refusals import Forbidden
 
 
@@ -21,7 +21,7 @@ class MetricsView(APIView):
             return
         super().initial(request, *args, **kwargs)
         caller = caller_of(request)
-        if not (isinstance(caller, Person) and {Role.AUDITOR, Role.ADMIN} & set(caller.roles)):
+        if not (caller and may_audit(caller)):
             raise Forbidden("This needs TOOLHUB_METRICS_TOKEN, or an auditor's or admin's token.")
 
     def get(self, request: Request) -> HttpResponse:

@@ -7,14 +7,9 @@ from rest_framework.views import APIView
 from agents import access
 from agents.api.authentication import caller_of
 from agents.api.responses import documented
-from agents.models import Caller, Person, Role
 from toolhub.audit.receipts import Receipt
 from toolhub.calls.proving import receipt_for, receipt_text
 from toolhub.calls.refusals import Forbidden
-
-
-def may_audit(caller: Caller) -> bool:
-    return isinstance(caller, Person) and not {Role.AUDITOR, Role.ADMIN}.isdisjoint(caller.roles)
 
 
 class ReceiptView(APIView):
@@ -26,7 +21,7 @@ class ReceiptView(APIView):
     )
     def get(self, request: Request, id: str) -> HttpResponse:
         caller = caller_of(request)
-        if not may_audit(caller):
+        if not access.may_audit(caller):
             raise Forbidden("Only auditors and admins can get receipts.")
         receipt = receipt_for(access.find_call(caller, id).id)
         return HttpResponse(receipt_text(receipt), content_type="application/json")

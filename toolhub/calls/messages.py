@@ -34,7 +34,7 @@ _FIXED: dict[str, str] = {
 
 def message_for(call: Call) -> str:
     if call.erased_at:
-        ran = "It started, and must not be retried blindly" if call.has_started else "It never ran"
+        ran = "Its tool had started; do not retry" if call.has_started else "It was not run"
         return f"It ended as {call.status}, and its content has since been erased. {ran}."
     if not call.edited or not (changes := _edits(call)):
         return _status_of(call)

@@ -11,7 +11,8 @@ from django.core.exceptions import BadRequest, PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from agents.models import Person, Role
+from agents.access import may_audit
+from agents.models import Person
 from toolhub.calls import crypto
 from toolhub.calls.refusals import NotFound, Refusal
 
@@ -33,7 +34,7 @@ class Done:
 def check_access(request: HttpRequest, person: Person, subject: str) -> None:
     if request.method == "POST" and not person.is_admin:
         raise PermissionDenied(f"Only admins can change {subject}.")
-    if not (person.is_admin or Role.AUDITOR in person.roles):
+    if not may_audit(person):
         raise PermissionDenied(f"Only admins and auditors can see {subject}.")
 
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from agents.models import Person, Role
+from agents.access import may_audit
+from agents.models import Person
 from approvals.dashboard.oversight import amounts
 from approvals.dashboard.oversight.charts import Part
 from approvals.dashboard.oversight.periods import Stretch
@@ -86,7 +87,7 @@ class Quality:
     """Auditors and admins see every reviewer's figures. A reviewer sees their own."""
 
     def __init__(self, stretch: Stretch, viewer: Person) -> None:
-        self.sees_everyone = viewer.is_admin or Role.AUDITOR in viewer.roles
+        self.sees_everyone = may_audit(viewer)
         in_force = {rule.name for rule in policies.in_force().policy.rules if rule.effect == "ask"}
 
         def rows(dimension: Dimension) -> list[Reviewed]:

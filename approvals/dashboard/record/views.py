@@ -7,7 +7,7 @@ from django.shortcuts import redirect, render
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_POST, require_safe
 
-from agents.api.proof import may_audit
+from agents.access import may_audit
 from agents.models import Person
 from approvals.dashboard.access import call_or_404, signed_in
 from approvals.dashboard.record import standing
