@@ -32,7 +32,7 @@ def need(*names, also_in=()):
 
 
 class Postgres:
-    def __init__(self, *, durable=False):
+    def __init__(self, *, durable=False, initdb=()):
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         self._programs = need("initdb", also_in=debian).resolve().parent
         self._durable = durable
@@ -53,6 +53,7 @@ class Postgres:
             "UTF8",
             "--no-locale",
             "--no-sync",
+            *initdb,
         ]
         subprocess.run(
             [self._programs / "initdb", *options], check=True, capture_output=True, **self._as
@@ -71,14 +72,14 @@ class Postgres:
     def start(self):
         options = ["-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
         options += ["-N", "100"] if self._durable else ["-N", "300", "-F"]
-        self._process = subprocess.Popen(
+        self.process = subprocess.Popen(
             [self._programs / "postgres", *options], stderr=subprocess.DEVNULL, **self._as
         )
         until(self._answers)
 
-    def stop(self):
-        self._process.send_signal(signal.SIGINT)
-        self._process.wait()
+    def stop(self, how=signal.SIGINT):
+        self.process.send_signal(how)
+        self.process.wait()
 
     def close(self):
         self.stop()

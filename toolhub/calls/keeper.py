@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import time
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from uuid import UUID
 
@@ -81,15 +82,19 @@ class Keeper:
             Worker.objects.filter(id=self.worker.id).delete()
             self._announced = None
 
-    def tend(self, session: int) -> None:
-        """Look once at each call that is running in the pool, whose session id is `session`."""
+    def tend(self, session: int, recording: Mapping[int, tuple[str, int]]) -> None:
+        """Look once at each call that is running in the pool, whose session id is `session`.
+
+        A process that is `recording` a call holds the only copy of its outcome, and is spared.
+        """
         running = Call.objects.filter(status=Status.RUNNING, worker_id=self.worker.id)
         calls = list(running)
         current = {(call.id, call.attempt) for call in calls}
         self._told_to_stop = {key: at for key, at in self._told_to_stop.items() if key in current}
         renew_before = attempts.lease_end() - timedelta(seconds=settings.LEASE_SECONDS / 4)
         for call in calls:
-            if not _is_alive(call.pid, session) or _must_stop(call):
+            has_ended = recording.get(call.pid or 0) == (str(call.id), call.attempt)
+            if not _is_alive(call.pid, session) or (_must_stop(call) and not has_ended):
                 self._intervene(call, session)
         due = [call.id for call in calls if call.lease_until and call.lease_until < renew_before]
         for call_id in due:

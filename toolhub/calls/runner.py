@@ -3,6 +3,7 @@
 import logging
 import time
 import traceback
+from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
@@ -32,13 +33,17 @@ from toolhub.tools.tool import Tool
 logger = logging.getLogger(__name__)
 
 MAX_ERROR_CHARACTERS = 20_000
+_FIRST_PAUSE = 0.05
 
 
-def run(call_id: UUID, worker: WorkerIdentity) -> bool:
+def run(
+    call_id: UUID, worker: WorkerIdentity, on_delay: Callable[[Call], object] = lambda call: None
+) -> bool:
     """Claim, run and record a call, or its preview. False if its tool had to be stopped.
 
     A stopped tool may have left threads running and shared state broken, so the process should
     then end. It should also end if this raises: the keeper then settles the call.
+    `on_delay` is told, again and again, of a call whose outcome waits for the database.
     """
     try:
         claimed = _claim(call_id, worker)
@@ -53,7 +58,7 @@ def run(call_id: UUID, worker: WorkerIdentity) -> bool:
             preview = _first_preview(call, tool, looking)
         previews.store(call, preview, actor=worker.actor)
     else:
-        _record(call, _attempt(call, tool, looking, running), worker)
+        _record(call, _attempt(call, tool, looking, running), worker, on_delay)
     return not (looking.ending or running.ending)
 
 
@@ -154,14 +159,18 @@ def _text_of(error: BaseException) -> str:
         return ""
 
 
-def _record(call: Call, outcome: Outcome, worker: WorkerIdentity) -> None:
+def _record(
+    call: Call, outcome: Outcome, worker: WorkerIdentity, on_delay: Callable[[Call], object]
+) -> None:
     """Keep trying through an outage: the work is done, and this is the only copy of its result."""
-    pause = 0.05
+    pause = _FIRST_PAUSE
     while True:
         try:
             return attempts.finish(call.id, call.attempt, outcome, actor=worker.actor)
         except (OperationalError, InterfaceError) as error:
-            logger.warning("The outcome of call %s waits for the database: %s", call.id, error)
+            on_delay(call)
+            if pause == _FIRST_PAUSE:
+                logger.warning("The outcome of call %s waits for the database: %s", call.id, error)
             connection.close()
             time.sleep(pause)
-            pause = min(pause * 2, 2)
+            pause = min(pause * 2, 1)

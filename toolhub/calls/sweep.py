@@ -1,6 +1,7 @@
 """Work that is owed and that no message may ever prompt. Safe in many processes at once."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -32,6 +33,9 @@ logger = logging.getLogger(__name__)
 BATCH = 200
 MOST_REDISPATCHED = 40  # A round. Behind a long backlog, most such messages are duplicates.
 LONGEST_REDISPATCH = timedelta(seconds=15)
+RENEWAL_SECONDS = 3  # After an outage, for workers to renew the leases that it kept them from.
+
+_outage_seen_at = float("-inf")
 
 
 class Job(NamedTuple):
@@ -52,10 +56,14 @@ _any_unfinished = statements.Select(
 
 def sweep() -> None:
     """Do one bounded round of each job."""
-    if not _any_unfinished():
-        return
-    for job in (follow_policy, expire, escalate, settle_lapsed_leases, end_hopeless, redispatch):
-        job()
+    global _outage_seen_at
+    jobs = follow_policy, expire, escalate, settle_lapsed_leases, end_hopeless, redispatch
+    try:
+        for job in jobs if _any_unfinished() else ():
+            job()
+    except (OperationalError, InterfaceError):
+        _outage_seen_at = time.monotonic()
+        raise
 
 
 def follow_policy(actor: Actor = SWEEP) -> int:
@@ -78,6 +86,8 @@ def expire() -> None:
 
 
 def settle_lapsed_leases() -> None:
+    if time.monotonic() - _outage_seen_at < RENEWAL_SECONDS:
+        return
     lapsed = Call.objects.filter(status=Status.RUNNING, lease_until__lte=timezone.now())
     _for_each_free(lapsed, lambda call: attempts.give_up(call, "its lease lapsed", actor=SWEEP))
 

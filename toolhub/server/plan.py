@@ -17,6 +17,6 @@ class Plan:
     orders_fd: int
     """A stream to the pool's parent: one order in JSON a line. Its closing means stop."""
     reports_fd: int
-    """Datagrams from the pool's processes: how their start goes and, when embedded, hints."""
+    """Datagrams from the pool's processes: how they are doing and, when embedded, hints."""
     sources_fd: int
     """The door through which the pool's processes reach the worker's MCP sources."""

@@ -33,6 +33,8 @@ class PoolHandle:
     def __init__(self, plan: Callable[[int, int], Plan], hear: Callable[[Hint], object]) -> None:
         self.ready = threading.Event()
         self.is_broken = False
+        self.recording: dict[int, tuple[str, int]] = {}
+        """By process, the last call and attempt whose outcome has had to wait for the database."""
         self._forks = 0
         self.started_at = time.monotonic()
         self._orders: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -89,5 +91,7 @@ class PoolHandle:
                         self.ready.set()
                     elif message == ["broken"]:
                         self.is_broken = True
+                    elif message[0] == "recording":
+                        self.recording[message[1]] = message[2], message[3]
                     else:
                         hear(Hint(*message))

@@ -19,6 +19,7 @@ from toolhub.calls import capacity, catalogue, hints, runner
 from toolhub.calls.attempts import WorkerIdentity
 from toolhub.calls.interruption import CANCEL_SIGNAL
 from toolhub.calls.keeper import kill_group
+from toolhub.calls.models import Call
 from toolhub.server.plan import Plan
 from toolhub.sources.mcp import channel
 from toolhub.tools import eventloop
@@ -74,7 +75,7 @@ class PoolProcess:
             if str(message).startswith(TURN):
                 turns.take(subject, self._worker, self._plan.concurrency)
                 return
-            if runner.run(subject, self._worker):
+            if runner.run(subject, self._worker, self._report_delay):
                 return
         except (OperationalError, InterfaceError) as error:
             logger.warning("The task for %s could not be claimed: %s", message, error)
@@ -85,6 +86,9 @@ class PoolProcess:
     def _report(self, message: Any) -> None:
         with contextlib.suppress(OSError):
             self._reports.send(json.dumps(message).encode())
+
+    def _report_delay(self, call: Call) -> None:
+        self._report(["recording", os.getpid(), str(call.id), call.attempt])
 
     def _retire(self) -> None:
         """End this process and all that it started. Celery forks another."""

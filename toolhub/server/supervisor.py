@@ -84,7 +84,7 @@ class Supervisor:
         self._pool.kill()
         self._sources.stop()
         with contextlib.suppress(OperationalError, InterfaceError):
-            self._keeper.tend(self._pool.process.pid)
+            self._keeper.tend(self._pool.process.pid, self._pool.recording)
             self._keeper.withdraw()
 
     def _is_starting(self) -> bool:
@@ -116,7 +116,7 @@ class Supervisor:
             self._queues = queues
             self._pool.order("queues", queues)
         try:
-            self._keeper.tend(self._pool.process.pid)
+            self._keeper.tend(self._pool.process.pid, self._pool.recording)
             if self._pool.ready.is_set() and not (has_died or self._draining):
                 self._keeper.announce()
                 self.ready.set()

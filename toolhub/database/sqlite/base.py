@@ -7,7 +7,11 @@ still SQLite's own lock that keeps transactions apart.
 
 import fcntl
 import os
+import queue
 import threading
+import time
+from concurrent.futures import Future
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -21,15 +25,46 @@ class _Turns:
     def __init__(self, path: str) -> None:
         self._threads = threading.Lock()
         self._file = os.open(path, os.O_CREAT | os.O_WRONLY, 0o600)
+        self._wanted: queue.SimpleQueue[Future[None]] = queue.SimpleQueue()
+        self._waiter: threading.Thread | None = None
 
     def take(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
         if not self._threads.acquire(timeout=seconds):
             raise OperationalError("database is locked")
+        turn: Future[None] | None = None
         try:
-            fcntl.lockf(self._file, fcntl.LOCK_EX)
-        except BaseException:
-            self._threads.release()
+            if turn := self._ask():
+                turn.result(deadline - time.monotonic())
+        except BaseException as error:
+            if turn:
+                turn.add_done_callback(lambda _: self.give_up())
+            else:
+                self._threads.release()
+            if isinstance(error, OSError):  # Which a `TimeoutError` is.
+                raise OperationalError(error.strerror or "database is locked") from error
             raise
+
+    def _ask(self) -> Future[None] | None:
+        """Take the file if it is free. A wait for it has no time limit, so a thread does that."""
+        with suppress(BlockingIOError, PermissionError):
+            fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return None
+        if not (self._waiter and self._waiter.is_alive()):
+            self._waiter = threading.Thread(target=self._wait, name="turns", daemon=True)
+            self._waiter.start()
+        turn: Future[None] = Future()
+        self._wanted.put(turn)
+        return turn
+
+    def _wait(self) -> None:
+        while turn := self._wanted.get():
+            try:
+                fcntl.lockf(self._file, fcntl.LOCK_EX)
+            except OSError as error:
+                turn.set_exception(error)
+            else:
+                turn.set_result(None)
 
     def give_up(self) -> None:
         fcntl.lockf(self._file, fcntl.LOCK_UN)

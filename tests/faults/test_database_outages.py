@@ -1,0 +1,136 @@
+"""A database that is down, full or read-only. Nobody restarts Toolhub afterwards."""
+
+import subprocess
+import uuid
+from contextlib import closing, contextmanager, suppress
+
+import psutil
+import psycopg
+import pytest
+
+from tests.faults.tools import BULK
+from tests.rig.services import Postgres, need
+from tests.rig.stack import ROOT, Stack, is_running
+from tests.rig.waiting import until
+
+TOOLS = ROOT / "tests/faults/tools.py"
+SETTINGS = {"CONCURRENCY": 2, "MAX_REQUEST_BYTES": 2 * len(BULK)}
+
+
+@pytest.fixture(scope="module")
+def embedded(tmp_path_factory):
+    with Stack(tmp_path_factory.mktemp("stack"), TOOLS, **SETTINGS) as stack:
+        yield stack
+
+
+@pytest.fixture(scope="module")
+def production(tmp_path_factory, redis_server):
+    folder = tmp_path_factory.mktemp("stack")
+    with (
+        closing(Postgres(initdb=["--wal-segsize=1"])) as postgres,
+        Stack(folder, TOOLS, postgres=postgres, redis=redis_server, **SETTINGS) as stack,
+    ):
+        yield stack
+
+
+@contextmanager
+def full(stack):
+    """No file can grow past a limit, which is set on the processes that write the database."""
+    if stack.postgres:
+        root, size = psutil.Process(stack.postgres.process.pid), 2**20
+    else:
+        root, size = stack.server, len(stack.log) + 2**14
+    limit_files(root, size)
+    try:
+        yield
+    finally:
+        limit_files(root, "unlimited")
+
+
+def limit_files(process, size):
+    """As the process's own user: under root, PostgreSQL has another."""
+    with suppress(psutil.NoSuchProcess):
+        command = [need("prlimit"), f"--pid={process.pid}", f"--fsize={size}:"]
+        done = subprocess.run(command, user=process.uids().real, capture_output=True)
+        assert done.returncode == 0 or not is_running(process), done.stderr
+        for child in process.children():
+            limit_files(child, size)
+
+
+@contextmanager
+def down(stack):
+    stack.postgres.stop()
+    try:
+        yield
+    finally:
+        stack.postgres.start()
+
+
+@contextmanager
+def read_only(stack):
+    """What hosted databases do when full. Sessions that begin meanwhile stay read-only."""
+    name = stack.env["TOOLHUB_DATABASE_URL"].rpartition("/")[2]
+    sessions = "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE datname = %s"
+    with psycopg.connect(stack.postgres.url("postgres"), autocommit=True) as admin:
+        admin.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+        try:
+            admin.execute(sessions, [name])
+            yield
+        finally:
+            admin.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
+
+
+def is_refused(reply):
+    return (reply.status_code, reply.headers.get("Retry-After")) == (503, "2")
+
+
+@pytest.mark.parametrize(
+    ("mode", "outage"),
+    [("embedded", full), ("production", full), ("production", down), ("production", read_only)],
+)
+def test_an_outage_refuses_new_work_and_keeps_finished_work(request, mode, outage):
+    def submit():
+        body = {"tool": "padded", "arguments": {"label": refused, "padding": BULK}}
+        return stack.api("agent").post(
+            "/calls?wait=60", json=body, headers={"Idempotency-Key": key}
+        )
+
+    def approve():
+        body = {"decision": "approve", "digest": pending["digest"]}
+        return stack.api("reviewer").post(f"/calls/{pending['id']}/decisions", json=body)
+
+    stack = request.getfixturevalue(mode)
+    running, refused, waiting, key = (uuid.uuid4().hex for _ in range(4))
+    pending = stack.submit("change", {"label": waiting})
+    call = stack.submit("held", {"label": running})
+    stack.noted(running)
+
+    with outage(stack):
+        stack.release(running)
+        until(lambda: f"outcome of call {call['id']} waits" in stack.log)
+        assert is_refused(submit())
+        if (mode, outage) != ("production", full):  # There, small rows may still find room.
+            assert is_refused(approve())
+
+    assert stack.reached(call, "succeeded")["result"] == BULK
+    assert [stack.ledger(label) for label in (running, refused, waiting)] == [1, 0, 0]
+    again = until(lambda: not is_refused(reply := submit()) and reply)
+    assert (again.status_code, again.json()["status"]) == (201, "succeeded")
+    until(lambda: approve().is_success)
+    assert stack.finished(pending)["status"] == "succeeded"
+    assert [stack.ledger(label) for label in (running, refused, waiting)] == [1, 1, 1]
+    assert "Traceback" not in stack.log
+
+
+def test_a_result_that_waits_for_room_is_not_killed_as_an_overrun(production):
+    with full(production):
+        call = production.submit("hurried")
+        until(lambda: f"outcome of call {call['id']} waits" in production.log)
+        assert production.get(call, wait=5)["status"] == "running"
+
+    assert production.finished(call)["result"] == BULK
+
+
+@pytest.mark.parametrize("mode", ["embedded", "production"])
+def test_after_all_that_the_record_verifies(request, mode):
+    assert "intact" in request.getfixturevalue(mode).cli("audit", "verify").stdout

@@ -1,0 +1,91 @@
+"""What a process that is paused in a transaction does to others, and to itself."""
+
+import subprocess
+import sys
+from contextlib import closing
+
+import psycopg
+import pytest
+from django.db import OperationalError
+from django.db.utils import ConnectionHandler
+
+from tests.calls.test_sweep import lose
+from tests.rig.waiting import until
+from toolhub import environment
+from toolhub.calls import sweep
+
+HOLDER = """
+import fcntl, sys
+with open(sys.argv[1], "w") as turns:
+    fcntl.lockf(turns, fcntl.LOCK_EX)
+    print(flush=True)
+    sys.stdin.read()
+"""
+
+
+@pytest.fixture
+def connect(django_db_blocker, monkeypatch, tmp_path):
+    def connected(url=""):
+        monkeypatch.setenv("TOOLHUB_DATABASE_URL", url)
+        return closing(ConnectionHandler({"default": environment.database(tmp_path)})["default"])
+
+    with django_db_blocker.unblock():
+        yield connected
+
+
+def holding(database):
+    command = [sys.executable, "-c", HOLDER, f"{database.settings_dict['NAME']}-turns"]
+    holder = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    holder.stdout.readline()
+    return holder
+
+
+def write(database, seconds):
+    database.settings_dict["OPTIONS"]["timeout"] = seconds
+    database.set_autocommit(False, force_begin_transaction_with_broken_autocommit=True)
+    database.commit()
+    database.set_autocommit(True)
+
+
+def test_a_writer_gives_up_on_a_process_that_keeps_its_turn_and_leaves_no_lock(connect):
+    with connect() as database:
+        with holding(database):
+            for _ in range(2):
+                with pytest.raises(OperationalError, match="database is locked"):
+                    write(database, 0.1)
+
+        write(database, 30)
+        with holding(database):
+            pass
+
+
+def test_a_session_that_postgresql_ended_for_idling_is_an_outage(connect, postgres):
+    url = postgres.new_database()
+    with connect(url) as database, psycopg.connect(url, autocommit=True) as observer:
+        cursor = database.cursor()
+        session = [database.connection.info.backend_pid]
+        cursor.execute("BEGIN; SET LOCAL idle_in_transaction_session_timeout = 50")
+        alive = "SELECT 1 FROM pg_stat_activity WHERE pid = %s"
+        until(lambda: not observer.execute(alive, session).fetchone())
+
+        with pytest.raises(OperationalError):
+            cursor.execute("SELECT 1")
+        assert not database.is_usable()
+
+
+def test_after_an_outage_workers_get_time_to_renew_their_leases(hub, monkeypatch):
+    def unreachable():
+        raise OperationalError
+
+    monkeypatch.setattr(sweep, "_outage_seen_at", float("-inf"))
+    monkeypatch.setattr(sweep, "RENEWAL_SECONDS", 600)
+    with monkeypatch.context() as outage, pytest.raises(OperationalError):
+        outage.setattr(sweep, "_any_unfinished", unreachable)
+        sweep.sweep()
+
+    call = lose(hub, hub.decide(hub.submit()))
+    assert call.status == "running"
+
+    monkeypatch.setattr(sweep, "RENEWAL_SECONDS", 0)
+    sweep.sweep()
+    assert hub.get(call).status == "unknown"

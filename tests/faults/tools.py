@@ -1,0 +1,28 @@
+"""Tools for tests in which the database fails."""
+
+import random
+
+from tests.rig.ledger_tools import change, hold, look, note  # noqa: F401
+from toolhub import define_tool
+
+BULK = random.Random(0).randbytes(600_000).hex()
+"""Over a mebibyte of text that PostgreSQL cannot compress."""
+
+
+@define_tool(needs_approval=False)
+def padded(label: str, padding: str) -> None:
+    """Take a large argument."""
+    note(label)
+
+
+@define_tool(needs_approval=False)
+def held(label: str) -> str:
+    """Wait to be released, then give a large result."""
+    hold(label)
+    return BULK
+
+
+@define_tool(needs_approval=False, timeout=2)
+def hurried() -> str:
+    """Give a large result at once."""
+    return BULK
