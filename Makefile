@@ -11,7 +11,7 @@ FRAMEWORKS := client/.venv
 # Toolhub and its tests start many processes, and each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint lock bench frameworks
+.PHONY: help demo test lint lock bench chaos frameworks
 
 help:
 	@echo "make demo    Start Toolhub with a demo shop. PORT=8000; its state is in .demo/."
@@ -19,6 +19,7 @@ help:
 	@echo "make lint    Check style, types, imports and migrations."
 	@echo "make lock    Bring each requirements.lock into line with its pyproject.toml."
 	@echo "make bench   Time the cycle beside two peers. BENCH=embedded, pressure, history or backtest."
+	@echo "make chaos   Check the promises while processes are killed. ARGS=--help says more."
 	@echo "make frameworks  Install the agent frameworks. Once they are there, lint checks their adapters."
 
 # The demo ignores the settings of any real installation.
@@ -54,6 +55,9 @@ bench: .venv/bench.stamp
 .venv/bench.stamp: .venv/dev.stamp
 	@$(INSTALL) --constraint requirements.lock --editable '.[bench]'
 	@touch $@
+
+chaos: .venv/dev.stamp
+	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \

@@ -1,0 +1,176 @@
+"""An installation, and the faults that befall it. Only processes that it started are signalled."""
+
+import contextlib
+import signal
+import time
+from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPException
+
+import psutil
+
+from benchmarks.chaos.ledger import Ledger
+from tests.rig.services import free_port
+from tests.rig.stack import is_running
+
+LEASE_SECONDS = 2
+PAUSE_SECONDS = LEASE_SECONDS + 1
+AWAY_SECONDS = (0, 0, 1, PAUSE_SECONDS)
+
+
+@dataclass
+class Member:
+    """A command that is started again when it has been killed, as a service manager would."""
+
+    arguments: list
+    process: psutil.Popen
+    port: int | None
+    pool_size: int
+
+
+class Cluster:
+    """Embedded, one server. In production mode, two servers and three workers."""
+
+    def __init__(self, stack):
+        self.ledger = Ledger(stack.folder)
+        self.killed = set()
+        """The ids of killed processes. That of a pool's parent is also the pool's session."""
+        self.stack = stack
+        self.members = []
+        if stack.redis:
+            for port in stack.port, free_port():
+                self._add("serve", "--port", port, port=port)
+            for _ in range(3):
+                self._add("worker", "--concurrency", 3, pool_size=3)
+        else:
+            self._add("serve", "--port", stack.port, port=stack.port, pool_size=8)
+        self.servers = [member for member in self.members if member.port]
+        self.workers = [member for member in self.members if member.pool_size]
+
+    def _add(self, *arguments, port=None, pool_size=0):
+        self.members.append(Member(arguments, self.stack.spawn(*arguments), port, pool_size))
+
+    def is_up(self, member):
+        if member.process.poll() is not None:
+            return False
+        if member.pool_size:
+            pool = {process.pid for process in self.pool_of(member)}
+            if len(pool & self.ledger.catch_up().loaded) < member.pool_size:
+                return False
+        return not member.port or _answers(member.port)
+
+    def ended_unasked(self):
+        return [member for member in self.members if member.process.poll() is not None]
+
+    def pool_of(self, member):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            forks = [one for parent in member.process.children() for one in parent.children()]
+            return list(filter(is_running, forks))
+        return []
+
+    def busy_process_of(self, member):
+        """One that is in the middle of a run, if any soon is."""
+        pool, patience = self.pool_of(member), time.monotonic() + 0.5
+        while time.monotonic() < patience:
+            self.ledger.catch_up()
+            if busy := [one for one in pool if self.ledger.is_in_a_run(one.pid)]:
+                return busy[0]
+            time.sleep(0.005)
+        return pool[0]
+
+    def kill(self, *processes):
+        self.stack.processes()  # So that the stack can still find their orphans.
+        self.killed.update(process.pid for process in processes)
+        _signal(processes, signal.SIGKILL)
+
+    def start_again(self, member):
+        member.process.wait()
+        member.process = self.stack.spawn(*member.arguments)
+
+
+def kill_main_process(cluster, member, chance):
+    """Its pool, if it has one, is left to finish and end by itself."""
+    cluster.kill(member.process)
+    cluster.start_again(member)
+
+
+def kill_with_pool(cluster, member, chance):
+    cluster.busy_process_of(member)
+    cluster.kill(*_family(member))
+    cluster.start_again(member)
+
+
+def kill_pool_parent(cluster, member, chance):
+    cluster.busy_process_of(member)
+    cluster.kill(*member.process.children())
+
+
+def kill_pool_child(cluster, member, chance):
+    cluster.kill(cluster.busy_process_of(member))
+
+
+def pause(cluster, member, chance):
+    family = _family(member)
+    cluster.busy_process_of(member)
+    _signal(family, signal.SIGSTOP)
+    try:
+        time.sleep(PAUSE_SECONDS)
+    finally:
+        _signal(family, signal.SIGCONT)
+
+
+def flush_redis(cluster, _, chance):
+    with cluster.stack.redis.client() as client:
+        client.flushall()
+
+
+def restart_redis(cluster, _, chance):
+    cluster.stack.redis.stop()
+    time.sleep(chance.choice(AWAY_SECONDS))
+    cluster.stack.redis.start()
+
+
+def restart_postgres(cluster, _, chance, how=signal.SIGINT):
+    cluster.stack.postgres.stop(how)
+    time.sleep(chance.choice(AWAY_SECONDS))
+    cluster.stack.postgres.start()
+
+
+def crash_postgres(cluster, _, chance):
+    """An immediate shutdown, after which it recovers from its write-ahead log."""
+    restart_postgres(cluster, None, chance, signal.SIGQUIT)
+
+
+# By name: the fault, and whom it can strike. One that strikes a service strikes all members.
+EMBEDDED = {
+    "server killed": (kill_main_process, "servers"),
+    "worker killed with its pool": (kill_with_pool, "workers"),
+    "pool's parent killed": (kill_pool_parent, "workers"),
+    "pool child killed": (kill_pool_child, "workers"),
+    "worker paused past its lease": (pause, "workers"),
+}
+PRODUCTION = EMBEDDED | {
+    "worker killed without its pool": (kill_main_process, "workers"),
+    "Redis flushed": (flush_redis, None),
+    "Redis killed and restarted": (restart_redis, None),
+    "PostgreSQL restarted": (restart_postgres, None),
+    "PostgreSQL crashed": (crash_postgres, None),
+}
+
+
+def _family(member):
+    return [member.process, *member.process.children(recursive=True)]
+
+
+def _signal(processes, number):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):  # psutil also checks for a reused id.
+            process.send_signal(number)
+
+
+def _answers(port):
+    with contextlib.closing(HTTPConnection("127.0.0.1", port, timeout=5)) as server:
+        try:
+            server.request("GET", "/healthz")
+            return server.getresponse().status == 200
+        except (OSError, HTTPException):
+            return False
