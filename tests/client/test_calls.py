@@ -13,6 +13,7 @@ import toolhub_client as th
 from openai.types.chat import ChatCompletionMessage
 from pydantic import BaseModel, SecretStr
 from toolhub_client._replies import Status as ClientStatus
+from toolhub_client.adapters._shared import Governor
 
 from tests.client.conftest import examples
 from toolhub.calls.status import Status
@@ -117,6 +118,21 @@ def test_a_key_of_the_callers_joins_its_first_call(client, server, label):
     assert (results, server.ledger(label)) == ([f"saw {label}"] * 2, 1)
     with pytest.raises(th.Conflict):
         client.call("look", {"label": "another"}, idempotency_key=label)
+
+
+def test_an_adapter_tells_the_model_of_a_clash_on_the_tools_key_and_raises_on_its_own(
+    server, label
+):
+    governor = Governor(th.Client(server.url, server.keys["agent"]))
+
+    def run(amount, key):
+        arguments = {"label": label, "amount": amount}
+        return governor.blocking(lambda api: governor.run(api, "once", arguments, key))
+
+    assert run(1, f"{label}-1").text == "1"
+    assert "Nothing new was submitted" in run(2, f"{label}-2").text
+    with pytest.raises(th.Conflict):
+        run(2, f"{label}-1")
 
 
 def test_python_values_arrive_exactly(client):

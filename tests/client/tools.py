@@ -62,3 +62,8 @@ def dies():
 @unattended()
 def rambles():
     return "x" * 20_000
+
+
+@unattended(idempotency_key=lambda args: args.label)
+def once(label: str, amount: int):
+    return amount

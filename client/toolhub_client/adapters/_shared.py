@@ -11,7 +11,7 @@ from typing import Any, TypedDict, TypeVar, Unpack
 
 from toolhub_client._api import Api, Arguments, Context
 from toolhub_client._client import AsyncClient, Client
-from toolhub_client._errors import InvalidArguments, LimitReached, NotFound
+from toolhub_client._errors import Conflict, InvalidArguments, LimitReached, NotFound
 from toolhub_client._http import encode
 from toolhub_client._replies import Call, Json
 from toolhub_client._settings import seconds
@@ -115,6 +115,10 @@ class Governor:
         try:
             return self.answer(await api.call(tool, arguments, self._max_wait, None, context, key))
         except (InvalidArguments, NotFound, LimitReached) as error:
+            return Answer(str(error))
+        except Conflict as error:
+            if key in str(error):  # Not the tool's key but ours: the model would ask under another.
+                raise
             return Answer(str(error))
 
     async def rejoin(self, api: Api, call_id: str) -> Answer:
