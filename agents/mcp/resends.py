@@ -2,11 +2,12 @@
 
 from datetime import datetime
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents.mcp.models import Ticket
 from agents.models import Agent
-from toolhub.calls import duplicates, submission
+from toolhub.calls import duplicates, retries, submission
 from toolhub.calls.crypto import keyed_hash
 from toolhub.calls.models import Call, RequestKey
 from toolhub.calls.status import Status
@@ -52,26 +53,35 @@ def submit(
 
 
 def _is_open(ticket: Ticket, arrived: datetime) -> bool:
-    call = ticket.call
-    if not call.finished or _is_in_doubt(call):
+    call = retries.latest(ticket.call)
+    if _is_still_to_come(call):
         return True
     if ticket.collected_at:
         return arrived < ticket.collected_at  # It was sent before the outcome could be known.
     return bool(call.finished_at and arrived < call.finished_at + duplicates.TOOL_KEY_LIFETIME)
 
 
-def _is_in_doubt(call: Call) -> bool:
-    return call.status == Status.UNKNOWN and not call.options.idempotent
+def _is_still_to_come(call: Call) -> bool:
+    return not call.finished or (call.status == Status.UNKNOWN and not call.options.idempotent)
 
 
 def collect(call: Call) -> datetime:
     """Note that a finished call's outcome is being handed over: a like request is now new."""
     now = timezone.now()
-    if not _is_in_doubt(call):  # Its outcome is still to come.
-        Ticket.objects.filter(call=call, collected_at=None).update(collected_at=now)
+    if not _is_still_to_come(retries.latest(call)):
+        _answered_by(call).filter(collected_at=None).update(collected_at=now)
     return now
 
 
 def put_back(call: Call, collected_at: datetime) -> None:
     """Undo `collect`, because the client left before the reply was written."""
-    Ticket.objects.filter(call=call, collected_at=collected_at).update(collected_at=None)
+    _answered_by(call).filter(collected_at=collected_at).update(collected_at=None)
+
+
+def _answered_by(call: Call) -> QuerySet[Ticket]:
+    """A retry that has run answers for the calls that it repeats."""
+    ids = [call.id]
+    while call.has_started and call.retry_of:
+        call = call.retry_of
+        ids.append(call.id)
+    return Ticket.objects.filter(call__in=ids)

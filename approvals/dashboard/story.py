@@ -97,7 +97,8 @@ class Story:
 
     @cached_property
     def doubt(self) -> Doubt | None:
-        return Doubt(self.call, self.person) if self.call.status == Status.UNKNOWN else None
+        is_open = self.call.status == Status.UNKNOWN and not self.call.erased_at
+        return Doubt(self.call, self.person) if is_open else None
 
     @property
     def may_change(self) -> bool:

@@ -22,7 +22,7 @@ from toolhub.calls import (
     resources,
     retries,
 )
-from toolhub.calls.messages import TOOL_DISABLED
+from toolhub.calls.messages import INVALID_RESULT, TOOL_DISABLED
 from toolhub.calls.models import Call, Kind, Registration
 from toolhub.calls.status import TRANSITIONS, WAITING, Status
 from toolhub.calls.transitions import locked, record, transition
@@ -54,6 +54,12 @@ class Outcome:
     status: Status
     payloads: dict[Kind, Any] = field(default_factory=dict)
     truncated: bool = False
+
+    @property
+    def effect(self) -> Status:
+        """The status, but a tool whose result was not valid has done its work all the same."""
+        has_run = self.payloads.get(Kind.ERROR, {}).get("type") == INVALID_RESULT
+        return Status.SUCCEEDED if has_run else self.status
 
 
 def lease_end() -> datetime:
@@ -155,12 +161,12 @@ def finish(call_id: UUID, attempt: int, outcome: Outcome, *, actor: Actor) -> No
 def _end(call: Call, outcome: Outcome, actor: Actor) -> None:
     data: dict[str, Any] = {"late": True} if call.status == Status.UNKNOWN else {}
     changes: dict[str, Any] = {"result_truncated": outcome.truncated}
-    if data and outcome.status == Status.SUCCEEDED:
+    if data and outcome.effect == Status.SUCCEEDED:
         retries.cancel_waiting_retries(call, actor=actor)
         if retries.standing_retry(call):
             data["contradicts"] = changes["contradicted"] = True
             logger.error("Call %s succeeded after all, and was also run again.", call.id)
-    payloads = outcome.payloads
+    payloads = {} if call.erased_at else outcome.payloads
     transition(call, to=outcome.status, actor=actor, payloads=payloads, data=data, **changes)
 
 
@@ -169,9 +175,9 @@ def _note_late(call: Call, attempt: int, outcome: Outcome, actor: Actor) -> None
     late = {str(kind): value for kind, value in outcome.payloads.items() if kind != Kind.TRACEBACK}
     data: dict[str, Any] = {"outcome": outcome.status.value, "of_attempt": attempt}
     changes: dict[str, Any] = {}
-    if outcome.status == Status.SUCCEEDED:
+    if outcome.effect == Status.SUCCEEDED:
         retries.cancel_waiting_retries(call, actor=actor)
-    if call.settled and outcome.status in _CONTRADICTING[call.status]:
+    if call.settled and outcome.effect in _CONTRADICTING[call.status]:
         data["contradicts"] = changes["contradicted"] = True
         logger.error("The late outcome of call %s contradicts how a person settled it.", call.id)
     payloads = {} if call.erased_at else {Kind.LATE: late}

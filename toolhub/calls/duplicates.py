@@ -9,7 +9,7 @@ from django.utils import timezone
 from toolhub.calls.messages import INVALID_RESULT
 from toolhub.calls.models import Call, Kind, RequestKey
 from toolhub.calls.refusals import Conflict
-from toolhub.calls.retries import standing_retry
+from toolhub.calls.retries import latest, standing_retry
 from toolhub.calls.status import Status
 from toolhub.calls.transitions import locked
 from toolhub.database import statements
@@ -67,7 +67,7 @@ def holder_of_key(tool: Tool, new: Call) -> Call | None:
     if found is None:
         return None
     with locked(found[0]) as holder:
-        if not _still_holds_key(holder, tool):
+        if not _still_holds_key(latest(holder), tool):
             Call.objects.filter(pk=holder.pk).update(tool_key="")
             return None
     if holder.fingerprint != new.fingerprint:

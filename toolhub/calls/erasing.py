@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from toolhub.audit.actors import Actor
 from toolhub.audit.events import CONFIGURATION, log
-from toolhub.calls import index
+from toolhub.calls import index, retries
 from toolhub.calls.models import BatchEntry, Call, Grant
 from toolhub.calls.refusals import Conflict, NotFound
 from toolhub.calls.status import Status
@@ -44,7 +44,7 @@ def erase_call(call_id: UUID, *, actor: Actor, dry_run: bool = False) -> bool:
 def obstacle_to(call: Call) -> str | None:
     if not call.finished:
         return f"This call is {call.status}. Cancel it, or let it end, before you erase it."
-    if call.status == Status.UNKNOWN:
+    if call.status == Status.UNKNOWN and not retries.repeated().filter(retry_of=call).exists():
         return "This call's outcome is unknown. Record whether it took effect before you erase it."
     return None
 

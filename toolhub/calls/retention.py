@@ -7,11 +7,11 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from toolhub.audit.actors import SWEEP, Actor
-from toolhub.calls import erasing
+from toolhub.calls import erasing, retries
 from toolhub.calls.models import BatchEntry, Call
 from toolhub.calls.status import UNFINISHED, Status
 
@@ -27,9 +27,10 @@ def cutoff(days: float) -> datetime:
 
 
 def ended_before(moment: datetime) -> QuerySet[Call]:
-    """What is left to erase. An unknown outcome keeps its content until a person has settled it."""
+    """What is left to erase. An unknown outcome is kept until it is settled or repeated."""
     old = Call.objects.filter(erased_at=None, finished_at__lt=moment)
-    return old.exclude(status__in=[*UNFINISHED, Status.UNKNOWN])
+    is_dealt_with = ~Q(status=Status.UNKNOWN) | Q(id__in=retries.repeated())
+    return old.filter(is_dealt_with).exclude(status__in=UNFINISHED)
 
 
 def erase_before(moment: datetime, *, actor: Actor) -> Iterator[int]:

@@ -93,6 +93,8 @@ def _draft_like(call: Call) -> submission.Draft:
 def _check_unknown(call: Call) -> None:
     if call.status != Status.UNKNOWN:
         raise Conflict(f"This call's outcome is not unknown: its status is {call.status}.")
+    if call.erased_at:
+        raise Conflict("This call was submitted again, and its content has since been erased.")
 
 
 def _check_repeatable(call: Call) -> None:
