@@ -214,3 +214,21 @@ def test_a_server_that_cannot_be_used_gives_the_cause(tmp_path, monkeypatch):
     ]
     assert seen[1].lines == ["No good: **********"]
     assert set(psutil.Process().children(recursive=True)) <= before
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [
+        ({"args": ["-c", "pwd >&2"], "cwd": "."}, "is not on this machine"),
+        ({"args": ["-c", "pwd >&2", "."]}, "is not on this machine"),
+        ({"args": ["-c", "pwd >&2"]}, "exited with status 0"),
+    ],
+)
+def test_a_server_that_relies_on_its_folder_is_started_in_no_other(tmp_path, entry, cause):
+    (folder := tmp_path / "project").mkdir()
+    servers, _ = files.read(file_of(folder, one={"command": "sh", **entry}))
+    folder.rename(tmp_path / "moved")
+
+    (seen,) = look_at(servers)
+
+    assert cause in seen.error, seen.lines

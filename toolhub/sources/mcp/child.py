@@ -67,14 +67,22 @@ async def _start(server: Server, group: int) -> Process:
             stdout=PIPE,
             stderr=PIPE,
             env=inherited | server.env,
-            # By default it is the imported file's folder, which another machine may not have.
-            cwd=server.cwd if Path(server.cwd).is_dir() else "/",
+            cwd=_folder_of(server),
             process_group=group,
             limit=MAX_MESSAGE_BYTES,
         )
     except OSError as error:
         cause = "it was not found" if isinstance(error, FileNotFoundError) else error.strerror
         raise Unreachable(f"its command, {server.command[0]}, cannot be run: {cause}") from None
+
+
+def _folder_of(server: Server) -> str:
+    """By default it is the imported file's, which another machine may not have."""
+    if Path(server.cwd).is_dir():
+        return server.cwd
+    if server.needs_cwd:
+        raise Unreachable(f"its folder, {server.cwd}, is not on this machine")
+    return "/"
 
 
 async def _read(

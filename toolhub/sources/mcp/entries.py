@@ -100,7 +100,9 @@ class Entry:
         cwd = self._references.path(stated)
         if not os.path.isdir(cwd):  # noqa: PTH112 - it never raises
             raise Unusable(f'its "cwd", {cwd}, is not a folder')
-        return {"transport": "stdio", "command": words, "env": env, "cwd": str(cwd)}
+        within = (cwd / word for word in words if word and not word.startswith("/"))
+        folder = {"cwd": str(cwd), "needs_cwd": bool(stated) or any(map(os.path.exists, within))}
+        return {"transport": "stdio", "command": words, "env": env, **folder}
 
     def _env_file(self) -> dict[str, str]:
         if not (name := self._text("envFile")):

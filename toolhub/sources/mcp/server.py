@@ -24,6 +24,8 @@ class Server:
     command: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
     cwd: str = ""
+    needs_cwd: bool = False
+    """Whether the folder was stated, or the command names something in it, such as `.`."""
     url: str = ""
     headers: dict[str, str] = field(default_factory=dict)
     references: list[str] = field(default_factory=list)
