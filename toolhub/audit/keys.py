@@ -64,17 +64,31 @@ def holding(public_key: str) -> Signer | None:
     return next((one for one in held if one.public_key == public_key), None)
 
 
+def kept_secret(public_key: str) -> str | None:
+    """The secret of this public key, if it is a file in the home."""
+    kept = [] if is_supplied() else [_read(_staged()), _read(_in_use())]
+    return next((one for one in kept if one and signer_for(one).public_key == public_key), None)
+
+
 def new_secret() -> str:
     return secrets.token_urlsafe(48)
 
 
 def stage(secret: str) -> None:
     """Put a new key safely on disk before anything is signed with it."""
-    with open(_staged(), "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+    keep(secret, _staged())
+
+
+def keep(secret: str, path: Path) -> None:
+    with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(f"{secret}\n")
         file.flush()
         os.fsync(file.fileno())
-    folder = os.open(settings.HOME, os.O_RDONLY)
+    sync_folder(path.parent)
+
+
+def sync_folder(path: Path) -> None:
+    folder = os.open(path, os.O_RDONLY)
     try:
         os.fsync(folder)
     finally:

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
@@ -16,7 +17,9 @@ from toolhub.audit.signatures import BrokenRecord
 from toolhub.calls.crypto import keyed_hash
 from toolhub.calls.models import Installation
 
-_OUR_APPS = {"agents", "approvals", "audit", "calls"}
+# Either may begin what stands in place of the key's fingerprint, so that no process starts.
+RESTORING = "restoring:"
+MOVED = "moved:"
 
 
 class NotReady(Exception):
@@ -24,7 +27,7 @@ class NotReady(Exception):
 
 
 def prepare_database() -> None:
-    if not _is_migrated():
+    if not is_migrated():
         if connection.vendor != "sqlite":
             raise NotReady("The database has not been migrated. Run `toolhub migrate` first.")
         call_command("migrate", verbosity=0, skip_checks=True)
@@ -46,10 +49,56 @@ def migrating() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def only_server(home: Path, remedy: str) -> Iterator[None]:
+    """Hold the lock that a server holds on an embedded installation."""
+    with (home / "serve.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise NotReady(f"Another `toolhub serve` is using {home}. {remedy}") from None
+        yield
+
+
+def exists() -> bool:
+    """Whether the database has Toolhub's tables. Asking creates no SQLite file."""
+    is_on_disk = connection.vendor == "sqlite" and not connection.is_in_memory_db()  # type: ignore[attr-defined]
+    if is_on_disk and not Path(connection.settings_dict["NAME"]).exists():
+        return False
+    return Installation._meta.db_table in connection.introspection.table_names()
+
+
+def place() -> str:
+    """Where the database is, for a message."""
+    name = connection.settings_dict["NAME"]
+    return str(settings.HOME) if connection.vendor == "sqlite" else f"the database {name}"
+
+
+@cache
+def our_apps() -> frozenset[str]:
+    ours = ("toolhub", "agents", "approvals")
+    return frozenset(app.label for app in apps.get_app_configs() if app.name.startswith(ours))
+
+
 def check_secret_key() -> None:
-    fingerprint = keyed_hash("fingerprint", None)
-    row, _ = Installation.objects.get_or_create(id=1, defaults={"key_fingerprint": fingerprint})
-    if row.key_fingerprint != fingerprint:
+    Installation.objects.get_or_create(id=1, defaults={"key_fingerprint": fingerprint()})
+    compare_secret_key()
+
+
+def fingerprint() -> str:
+    return keyed_hash("fingerprint", None)
+
+
+def compare_secret_key() -> None:
+    """Changes nothing."""
+    stored = Installation.objects.values_list("key_fingerprint", flat=True).first() or fingerprint()
+    if stored.startswith(RESTORING):
+        raise NotReady("A restore has not finished. Run the same `toolhub restore` again.")
+    if stored.startswith(MOVED):
+        raise NotReady(
+            f"The installation in {place()} has been moved. Use the settings of the new one."
+        )
+    if stored != fingerprint():
         raise NotReady(
             "The secret key is not the one that this database was made with. Set "
             "TOOLHUB_SECRET_KEY to that one, or put its secret.key back in TOOLHUB_HOME."
@@ -74,10 +123,10 @@ def namespace() -> str:
     return f"toolhub:{Installation.objects.get().name.hex[:12]}"
 
 
-def _is_migrated() -> bool:
+def is_migrated() -> bool:
     executor = MigrationExecutor(connection)
     loader = executor.loader
     unknown = set(loader.applied_migrations) - set(loader.disk_migrations)
-    if any(app in _OUR_APPS for app, _ in unknown):
+    if any(app in our_apps() for app, _ in unknown):
         raise NotReady("The database was migrated by a newer Toolhub. Upgrade this one.")
     return not executor.migration_plan(loader.graph.leaf_nodes())

@@ -1,8 +1,6 @@
 import contextlib
-import fcntl
 import resource
 import socket
-from collections.abc import Iterator
 from typing import Any
 
 from django.conf import settings
@@ -12,7 +10,7 @@ from django.db import connection
 from agents.models import Agent, Person
 from toolhub import command
 from toolhub.calls import catalogue
-from toolhub.calls.installation import check_signing_key
+from toolhub.calls.installation import check_signing_key, only_server
 from toolhub.demo import setup as demo
 from toolhub.server import footprint, startup
 from toolhub.server.serving import Server
@@ -63,21 +61,11 @@ class Command(command.Command):
             self.say("Add an agent: toolhub agent add NAME --allow '*'")
 
 
-@contextlib.contextmanager
-def _only_server() -> Iterator[None]:
+def _only_server() -> contextlib.AbstractContextManager[None]:
     """A second server on one SQLite file is a slip, and would replace the first one's tools."""
     if connection.vendor != "sqlite":
-        yield
-        return
-    with (settings.HOME / "serve.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise CommandError(
-                f"Another `toolhub serve` is using {settings.HOME}. "
-                "Stop it, or set TOOLHUB_HOME to another folder."
-            ) from None
-        yield
+        return contextlib.nullcontext()
+    return only_server(settings.HOME, "Stop it, or set TOOLHUB_HOME to another folder.")
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,0 +1,96 @@
+"""Making a backup, from one snapshot, while servers and workers go on."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from django.conf import settings
+from django.db import DatabaseError, transaction
+from django.utils import timezone
+from tqdm import tqdm
+
+from toolhub import __version__, environment
+from toolhub.audit import events, keys, sealing
+from toolhub.audit.actors import Actor
+from toolhub.audit.models import Checkpoint, Event
+from toolhub.audit.signatures import BrokenRecord
+from toolhub.audit.snapshot import snapshot
+from toolhub.calls import installation
+from toolhub.calls.models import Installation
+from toolhub.calls.refusals import Refusal
+from toolhub.server.backups import archive, tables
+from toolhub.server.backups.archive import Header
+
+logger = logging.getLogger(__name__)
+
+
+def back_up(path: Path, *, with_keys: bool, actor: Actor) -> Header:
+    """The database is not migrated first, so this also works just before an upgrade does that."""
+    if not installation.exists():
+        raise Refusal(
+            f"There is nothing to back up in {installation.place()}. "
+            "Give this command the settings of `toolhub serve`."
+        )
+    is_migrated = installation.is_migrated()
+    installation.compare_secret_key()
+    with _new_file(path) as file:
+        if is_migrated:
+            _note(actor)
+        with snapshot():
+            header = _header(with_keys)
+            with (
+                closing(tables.dump(tables.models_after(header.migrations))) as entries,
+                tqdm(entries, unit=" rows", unit_scale=True, leave=False, disable=None) as counted,
+            ):
+                archive.write(file, header, counted, settings.SECRET_KEY)
+    return header
+
+
+def _note(actor: Actor) -> None:
+    """Before the snapshot, so that a stopped installation holds nothing that its backup lacks."""
+    try:
+        with transaction.atomic():
+            events.log(events.CONFIGURATION, "backup_started", actor=actor)
+    except DatabaseError as error:  # Full or read-only, which is when a backup is most wanted.
+        logger.warning("This backup could not be put on the record: %s", error)
+
+
+def _header(with_keys: bool) -> Header:
+    public_key = None
+    with suppress(BrokenRecord):  # A damaged record is still worth keeping.
+        public_key = last.says["key"] if (last := sealing.latest()) else None
+    is_generated = not environment.text("TOOLHUB_SECRET_KEY")
+    return Header(
+        release=__version__,
+        made_at=events.timestamp(timezone.now()),
+        installation=Installation.objects.values_list("name", flat=True).get().hex,
+        migrations=tables.applied(),
+        events=Event.objects.count(),
+        checkpoints=Checkpoint.objects.count(),
+        public_key=public_key,
+        secret_key=settings.SECRET_KEY if with_keys and is_generated else None,
+        signing_key=keys.kept_secret(public_key) if with_keys and public_key else None,
+    )
+
+
+@contextmanager
+def _new_file(path: Path) -> Iterator[IO[bytes]]:
+    """Only its owner can read it, and it takes its name only once it is whole and on disk."""
+    try:
+        if path.exists():
+            raise Refusal(f"{path} already exists. Name a new file.")
+        with tempfile.TemporaryDirectory(".partial", f"{path.name}.", path.parent) as folder:
+            draft = Path(folder, path.name)
+            draft.touch(0o600)
+            with draft.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        keys.sync_folder(path.parent)
+    except OSError as error:
+        raise Refusal(f"{path} cannot be written: {error.strerror}.") from None

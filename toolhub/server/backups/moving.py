@@ -1,0 +1,72 @@
+"""Taking over from an embedded installation, so that its waiting calls need not become unknown.
+
+A file cannot show that its calls have not run since, for it can be restored twice. The old
+database can: it is checked against the backup, and retired, which can happen only once.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from django.utils import timezone
+
+from toolhub.calls.installation import MOVED, only_server
+from toolhub.calls.refusals import Refusal
+from toolhub.server.backups.archive import Header
+
+
+class Predecessor:
+    def __init__(self, home: Path, database: sqlite3.Connection) -> None:
+        self._home, self._database = home, database
+
+    def check(self, header: Header, successor: UUID | None) -> None:
+        """`successor` is the installation whose restore was cut short, if this one carries on."""
+        name, mark = self._row("SELECT name, key_fingerprint FROM calls_installation")
+        if name != header.installation:
+            raise Refusal(f"The backup is not of the installation in {self._home}.")
+        if mark.startswith(MOVED) and mark != f"{MOVED}{successor}":
+            raise Refusal(
+                f"The installation in {self._home} has been moved already, and its calls may have "
+                "run there. Restore without --move-from."
+            )
+        now = str(timezone.now().replace(tzinfo=None))
+        if worker := self._row("SELECT name FROM calls_worker WHERE alive_until > ?", now):
+            raise Refusal(
+                f"The worker {worker[0]} was using {self._home} just now. Stop it, and try again."
+            )
+        counts = "SELECT (SELECT count(*) FROM audit_event), count(*) FROM audit_checkpoint"
+        if self._row(counts) != (header.events, header.checkpoints):
+            raise Refusal(
+                f"The installation in {self._home} has changed since the backup. "
+                "Make a new backup now that it is stopped."
+            )
+
+    def retire(self, successor: UUID) -> None:
+        """No process starts on it again. The pause holds back any that was not noticed."""
+        retiring = "UPDATE calls_installation SET key_fingerprint = ?, is_paused = TRUE"
+        self._row(retiring, f"{MOVED}{successor}")
+        self._row("COMMIT")
+
+    def _row(self, statement: str, *parameters: str) -> Any:
+        return self._database.execute(statement, parameters).fetchone()
+
+
+@contextmanager
+def holding(home: Path) -> Iterator[Predecessor]:
+    """Meanwhile no server can start there, and nothing can write."""
+    path = home / "toolhub.sqlite3"
+    if not path.is_file():
+        raise Refusal(f"{home} has no toolhub.sqlite3. Give --move-from the old TOOLHUB_HOME.")
+    try:
+        with (
+            only_server(home, "Stop it, and make a new backup."),
+            closing(sqlite3.connect(path, isolation_level=None)) as database,
+        ):
+            database.execute("PRAGMA synchronous=FULL")
+            database.execute("BEGIN IMMEDIATE")
+            yield Predecessor(home, database)
+    except sqlite3.Error as error:
+        raise Refusal(f"{path} cannot be used: {error}.") from None
