@@ -24,6 +24,9 @@ usage: toolhub [--env-file FILE] COMMAND ...
   pause     Start no call until `toolhub resume`.
   audit     Verify, export and erase the record.
   migrate   Create or upgrade the database.
+  doctor    Check this deployment, and name each remedy.
+  backup    Write the whole installation to one file.
+  restore   Restore a backup, or move to another database.
 
 `toolhub COMMAND --help` says more.
 """
@@ -85,11 +88,12 @@ def _run(arguments: list[str]) -> None:
     from django.conf import settings
     from django.core.management import execute_from_command_line
 
-    from toolhub.environment import BadSetting
+    from toolhub import environment
 
+    environment.creates_home = arguments[0] not in ("doctor", "backup", "restore")
     os.environ["DJANGO_SETTINGS_MODULE"] = "toolhub.settings"
     try:
         settings.HOME  # noqa: B018 - loads the settings
-    except BadSetting as error:
+    except environment.BadSetting as error:
         sys.exit(str(error))
     execute_from_command_line(["toolhub", *arguments])

@@ -1,0 +1,35 @@
+"""What a check says."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+
+class Finding(NamedTuple):
+    """A failure means that calls cannot be taken, run or recorded as they should."""
+
+    level: Literal["ok", "warn", "FAIL", "skip"]
+    text: str
+
+
+Findings = Iterator[Finding]
+
+
+def ok(text: str) -> Finding:
+    return Finding("ok", text)
+
+
+def warning(fault: str, remedy: str) -> Finding:
+    return Finding("warn", f"{fault} {remedy}")
+
+
+def failure(fault: str, remedy: str) -> Finding:
+    return Finding("FAIL", f"{fault} {remedy}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

@@ -1,0 +1,202 @@
+"""Checks of what the database holds."""
+
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import connection
+from django.utils import timezone
+
+from agents.models import Person
+from approvals import staffing
+from approvals.models import Delivery, State
+from approvals.notifications import destinations, links
+from toolhub.audit import sealing, witness
+from toolhub.audit.signatures import BrokenRecord
+from toolhub.calls import catalogue, installation, policies, unknowns
+from toolhub.calls.keeper import PRESENCE, live_workers
+from toolhub.calls.workforce import Workforce
+from toolhub.server.doctor.findings import Findings, counted, failure, listed, ok, warning
+
+MOST_SKEW_SECONDS = 2
+MOST_SEALING_LAG_SECONDS = 60
+
+_DURABILITY = ("fsync", "synchronous_commit")
+
+
+def database() -> Findings:
+    is_sqlite = connection.vendor == "sqlite"
+    if not installation.exists():
+        yield failure(
+            f"There is no installation in {installation.place()}.",
+            f"Run `toolhub migrate`, or mend TOOLHUB_{'HOME' if is_sqlite else 'DATABASE_URL'}.",
+        )
+        return
+    if not is_sqlite:
+        yield from _postgresql()
+    with connection.cursor() as cursor:  # So that no check can change anything, even by mistake.
+        cursor.execute(
+            "PRAGMA query_only=ON" if is_sqlite else "SET default_transaction_read_only=on"
+        )
+    version = ".".join(map(str, connection.get_database_version()))
+    yield ok(f"{connection.display_name} {version}, in {installation.place()}.")
+
+
+def _postgresql() -> Findings:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT name, setting FROM pg_settings")
+        said = dict(cursor.fetchall())
+        cursor.execute("SELECT sum(numbackends) FROM pg_stat_database")
+        [used] = cursor.fetchone()
+    if said["transaction_read_only"] == "on":
+        yield failure("It is read-only.", "Point TOOLHUB_DATABASE_URL at the primary.")
+    for name in _DURABILITY:
+        if said[name] == "off":
+            yield warning(
+                f"{name} is off, so a crash can lose calls and decisions that were acknowledged.",
+                "Turn it on in postgresql.conf.",
+            )
+    if used > 0.8 * int(said["max_connections"]):
+        yield warning(
+            f"{used} of its {said['max_connections']} connections are in use.",
+            "Raise max_connections, or lower TOOLHUB_THREADS or TOOLHUB_CONCURRENCY.",
+        )
+
+
+def migrations() -> Findings:
+    if not installation.is_migrated():
+        yield failure("Some have not been applied.", "Make a backup, then run `toolhub migrate`.")
+    yield ok("All are applied.")
+
+
+def secret_key() -> Findings:
+    installation.compare_secret_key()
+    yield ok("It is this database's.")
+
+
+def signing_key() -> Findings:
+    try:
+        installation.check_signing_key()
+    except installation.NotReady as error:
+        if not settings.REDIS_URL:
+            raise
+        yield failure(str(error), "On a machine with only workers, this does not matter.")
+    yield ok("It is the one that seals the record.")
+
+
+def workers() -> Findings:
+    workforce = Workforce()
+    if not workforce.members:
+        start = "toolhub worker" if settings.REDIS_URL else "toolhub serve"
+        yield failure("None is running, so no call can.", f"Start `{start}`.")
+        return
+    if unheld := workforce.unheld:
+        queued = sum(one.queued for one in unheld)
+        yield failure(
+            f"No worker holds the current {listed(one.version.name for one in unheld)} "
+            f"({counted(queued, 'call')} queued).",
+            "Start one with the servers' tools, and with no --queue or with "
+            f"--queue {','.join(sorted({one.queue for one in unheld}))}.",
+        )
+    for member in workforce.members:
+        if member.outdated:
+            names = listed(version.name for version in member.outdated)
+            yield warning(
+                f"{member.worker} holds an older definition of {names}.",
+                "Restart it with the servers' tools.",
+            )
+        if member.unregistered:
+            yield warning(
+                f"{member.worker} holds {counted(member.unregistered, 'definition')} that no "
+                "server has offered.",
+                "Give it and the servers the same files.",
+            )
+    places = sum(member.worker.concurrency for member in workforce.members)
+    yield ok(
+        f"{len(workforce.members)} running, with room for {counted(places, 'call')} at once. "
+        "Every tool is held."
+    )
+
+
+def definitions() -> Findings:
+    held = catalogue.held()
+    if differing := [name for name in held if catalogue.current(name) != held[name].definition]:
+        yield warning(
+            f"The files here differ from what the servers offer, in {listed(differing)}.",
+            "Restart the servers and workers on the same files.",
+        )
+    yield ok("No tool here differs from what the servers offer.")
+
+
+def calls() -> Findings:
+    if policies.in_force().is_paused:
+        yield warning("Everything is paused.", "Run `toolhub resume` when calls may start again.")
+    if count := unknowns.unsettled().count():
+        yield warning(
+            f"The outcome of {counted(count, 'call')} is unknown.", "Settle each at /unknown."
+        )
+    yield ok("Nothing is paused, and every outcome is known.")
+
+
+def reviewers() -> Findings:
+    count = sum(person.may_decide for person in Person.objects.filter(is_active=True))
+    if not count:
+        yield failure("Nobody can decide a call.", "Run `toolhub user add NAME --role reviewer`.")
+    elif stuck := staffing.count_stuck():
+        yield warning(
+            f"There are too few for {counted(stuck, 'pending call')}.", "See /stuck, and add some."
+        )
+    for doubt in staffing.understaffed(policies.in_force().policy):
+        yield warning(f"The policy, {doubt}.", "Add reviewers, or ask for fewer approvals.")
+    yield ok(f"{counted(count, 'reviewer')} can decide.")
+
+
+def notifications() -> Findings:
+    places = list(destinations.in_use())
+    if links.point_at_loopback() and any(not one.is_webhook for one in places):
+        yield warning(
+            "Their links lead to the reader's own machine.",
+            "Set TOOLHUB_URL to the address that people use.",
+        )
+    for place in places:
+        tried = Delivery.objects.filter(destination=place, attempts__gt=0)
+        last = tried.exclude(state=State.DROPPED).order_by("changed_at").last()
+        if last and last.state != State.SENT:
+            yield warning(
+                f"The last one to {place.name!r} failed: {last.detail}",
+                "Mend it, and send a test from /notifications.",
+            )
+    yield ok(f"{counted(len(places), 'destination')}.")
+
+
+def seals() -> Findings:
+    try:
+        seen, last = witness.seen(), sealing.latest()
+        witness.check(seen, last)
+        if last:
+            sealing.tree_at(last)
+    except BrokenRecord as error:
+        yield failure(f"Nothing can be sealed: {error}.", "`toolhub audit verify` says more.")
+        return
+    if (lag := sealing.lag_seconds()) > MOST_SEALING_LAG_SECONDS:
+        yield failure(
+            f"An event has waited {lag:,.0f} s to be sealed.",
+            "Start `toolhub serve`. If one is running, its log says why it does not seal.",
+        )
+    yield ok("The record is being sealed. `toolhub audit verify` checks all of it.")
+
+
+def clocks() -> Findings:
+    remedy = "Leases and expiry go by each machine's clock: run NTP on all of them."
+    now = timezone.now()
+    if connection.vendor != "sqlite":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT clock_timestamp()")
+            theirs: datetime = cursor.fetchone()[0]
+        skew = max(theirs - timezone.now(), now - theirs).total_seconds()
+        if skew > MOST_SKEW_SECONDS:
+            yield failure(f"This machine and the database differ by {skew:,.0f} s.", remedy)
+    for worker in list(live_workers()):
+        ahead = worker.alive_until - PRESENCE - timezone.now()
+        if ahead > timedelta(seconds=MOST_SKEW_SECONDS):
+            yield failure(f"{worker} is {ahead.total_seconds():,.0f} s ahead of here.", remedy)
+    yield ok("Neither the database nor a worker is seen to differ from this machine.")
