@@ -20,8 +20,7 @@ class MetricsView(APIView):
         if _has_the_token(request):
             return
         super().initial(request, *args, **kwargs)
-        caller = caller_of(request)
-        if not (caller and may_audit(caller)):
+        if not may_audit(caller_of(request)):
             raise Forbidden("This needs TOOLHUB_METRICS_TOKEN, or an auditor's or admin's token.")
 
     def get(self, request: Request) -> HttpResponse:

@@ -1,13 +1,9 @@
-"""Every route, as everyone."""
-
 import pytest
 from django.test import Client
 
 from agents import agent_actions, keys
 from agents.models import Key
 from tests.conftest import OPERATOR
-
-CALLERS = ("nobody", "owner", "stranger", "reviewer", "auditor", "admin")
 
 
 def test_an_agent_sees_and_calls_only_its_allowed_tools(hub, get, post):
