@@ -95,3 +95,8 @@ class Hub:
 def hub(db):
     yield Hub()
     catalogue.hold(Toolbox())
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings():
+    """Each process has a database in its memory, which needs no name of its own."""
