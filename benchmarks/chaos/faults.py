@@ -69,16 +69,15 @@ class Cluster:
 
     def busy_process_of(self, member):
         """One that is in the middle of a run, if any soon is."""
-        pool, patience = self.pool_of(member), time.monotonic() + 0.5
-        while time.monotonic() < patience:
+        pool, patience = self.pool_of(member), time.monotonic() + 1
+        while pool and time.monotonic() < patience:
             self.ledger.catch_up()
             if busy := [one for one in pool if self.ledger.is_in_a_run(one.pid)]:
                 return busy[0]
             time.sleep(0.005)
-        return pool[0]
+        return next(iter(pool), None)
 
     def kill(self, *processes):
-        self.stack.processes()  # So that the stack can still find their orphans.
         self.killed.update(process.pid for process in processes)
         _signal(processes, signal.SIGKILL)
 
@@ -89,19 +88,22 @@ class Cluster:
 
 def kill_main_process(cluster, member, chance):
     """Its pool, if it has one, is left to finish and end by itself."""
+    cluster.busy_process_of(member)
     cluster.kill(member.process)
     cluster.start_again(member)
 
 
 def kill_with_pool(cluster, member, chance):
+    family = _family(member)
     cluster.busy_process_of(member)
-    cluster.kill(*_family(member))
+    cluster.kill(*family)
     cluster.start_again(member)
 
 
 def kill_pool_parent(cluster, member, chance):
+    parents = member.process.children()
     cluster.busy_process_of(member)
-    cluster.kill(*member.process.children())
+    cluster.kill(*parents)
 
 
 def kill_pool_child(cluster, member, chance):

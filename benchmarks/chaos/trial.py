@@ -76,18 +76,18 @@ class Trial:
         return self._report
 
     def _strike(self, kinds, strikes):
-        """Each fault falls in the middle of its own share of the calls."""
+        """Each fault falls within its own share of the calls."""
         cluster, share = self._cluster, self._calls / (strikes + 1)
         rounds = (self._chance.sample(list(kinds), len(kinds)) for _ in range(strikes))
         for number, name in enumerate(itertools.islice(itertools.chain(*rounds), strikes)):
             fault, among = kinds[name]
             victim = among and self._chance.choice(getattr(cluster, among))
             self._await([victim] if victim else cluster.members)
+            cluster.stack.processes()  # So that the stack can still find a victim's orphans.
             begun = self._clients.begun
             self._clients.allow(limit := int(share * (number + 1)))
-            self._until(lambda half=(begun + limit) // 2: self._clients.begun >= half)
-            time.sleep(self._chance.uniform(0, 0.3))
-            self._await([victim] if victim else [])
+            moment = begun + (limit - begun) * self._chance.uniform(0.2, 0.8)
+            self._until(lambda moment=moment: self._clients.begun >= moment)
             with (cluster.stack.folder / "log").open("a") as log:
                 print(f"--- fault {number + 1}: {name}", file=log)
             fault(cluster, victim, self._chance)

@@ -1,5 +1,6 @@
 """A database that is down, full or read-only. Nobody restarts Toolhub afterwards."""
 
+import re
 import subprocess
 import uuid
 from contextlib import closing, contextmanager, suppress
@@ -12,6 +13,7 @@ from tests.faults.tools import BULK
 from tests.rig.services import Postgres, need
 from tests.rig.stack import ROOT, Stack, is_running
 from tests.rig.waiting import until
+from tests.routes.table import ROWS
 
 TOOLS = ROOT / "tests/faults/tools.py"
 SETTINGS = {"CONCURRENCY": 2, "MAX_REQUEST_BYTES": 2 * len(BULK)}
@@ -100,25 +102,33 @@ def test_an_outage_refuses_new_work_and_keeps_finished_work(request, mode, outag
         return stack.api("reviewer").post(f"/calls/{pending['id']}/decisions", json=body)
 
     stack = request.getfixturevalue(mode)
-    running, refused, waiting, key = (uuid.uuid4().hex for _ in range(4))
+    labels = running, queued, refused, waiting = [uuid.uuid4().hex for _ in range(4)]
+    key = uuid.uuid4().hex
     pending = stack.submit("change", {"label": waiting})
     call = stack.submit("held", {"label": running})
     stack.noted(running)
+    [pool] = stack.supervisor.children()
+    pool.suspend()
+    unclaimed = stack.submit("look", {"label": queued})
 
     with outage(stack):
+        pool.resume()
         stack.release(running)
         until(lambda: f"outcome of call {call['id']} waits" in stack.log)
         assert is_refused(submit())
         if (mode, outage) != ("production", full):  # There, small rows may still find room.
             assert is_refused(approve())
+            until(lambda: f"{unclaimed['id']} could not be claimed" in stack.log)
+            assert stack.ledger(queued) == 0
 
     assert stack.reached(call, "succeeded")["result"] == BULK
-    assert [stack.ledger(label) for label in (running, refused, waiting)] == [1, 0, 0]
+    assert stack.finished(unclaimed)["status"] == "succeeded"
+    assert list(map(stack.ledger, labels)) == [1, 1, 0, 0]
     again = until(lambda: not is_refused(reply := submit()) and reply)
     assert (again.status_code, again.json()["status"]) == (201, "succeeded")
     until(lambda: approve().is_success)
     assert stack.finished(pending)["status"] == "succeeded"
-    assert [stack.ledger(label) for label in (running, refused, waiting)] == [1, 1, 1]
+    assert list(map(stack.ledger, labels)) == [1, 1, 1, 1]
     assert "Traceback" not in stack.log
 
 
@@ -129,6 +139,31 @@ def test_a_result_that_waits_for_room_is_not_killed_as_an_overrun(production):
         assert production.get(call, wait=5)["status"] == "running"
 
     assert production.finished(call)["result"] == BULK
+
+
+def test_with_the_database_down_every_route_that_needs_it_asks_for_a_retry(production):
+    def ask(row):
+        path = re.sub(r"\{(policy|grant)\}", "1", row.path)
+        path = re.sub(r"\{\w+\}", str(uuid.UUID(int=0)), path)
+        return production.api("admin").request(row.method, production.url + path, headers=headers)
+
+    token = "t" * 32
+    headers = {"Cookie": f"toolhub_session={token}; toolhub_csrf={token}", "X-CSRFToken": token}
+    with down(production):
+        answered = {row.path: got.status_code for row in ROWS if not is_refused(got := ask(row))}
+
+    assert answered == {"/healthz": 200, "/readyz": 503, "/api/schema": 200, "/api/docs": 200}
+    assert "Traceback" not in production.log
+
+
+@pytest.mark.parametrize("mode", ["embedded", "production"])
+def test_a_call_is_accepted_and_runs_although_publishing_it_raises(request, mode):
+    stack = request.getfixturevalue(mode)
+
+    call = stack.submit("unannounced", {"label": "unannounced"}, wait=60)
+
+    assert f"A hint about {call['id']} was lost" in stack.log
+    assert (call["status"], stack.ledger("unannounced")) == ("succeeded", 1)
 
 
 @pytest.mark.parametrize("mode", ["embedded", "production"])

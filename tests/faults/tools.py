@@ -1,9 +1,10 @@
-"""Tools for tests in which the database fails."""
+"""Tools for tests in which the database, or publishing, fails."""
 
 import random
 
 from tests.rig.ledger_tools import change, hold, look, note  # noqa: F401
 from toolhub import define_tool
+from toolhub.calls import hints
 
 BULK = random.Random(0).randbytes(600_000).hex()
 """Over a mebibyte of text that PostgreSQL cannot compress."""
@@ -26,3 +27,23 @@ def held(label: str) -> str:
 def hurried() -> str:
     """Give a large result at once."""
     return BULK
+
+
+def break_publishing_once(args):
+    """A hook runs in the server, just before the call is stored."""
+    carry = hints._carry
+
+    def broken(hint):
+        if hint.kind != "run":
+            return carry(hint)
+        hints.connect(carry)
+        raise ConnectionError("publishing broke")
+
+    hints.connect(broken)
+    return False
+
+
+@define_tool(needs_approval=break_publishing_once)
+def unannounced(label: str) -> None:
+    """Note a label, although no worker is told to."""
+    note(label)

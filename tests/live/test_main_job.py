@@ -33,6 +33,17 @@ def test_twenty_racing_submissions_with_one_key_are_one_call_and_one_run(stack):
     assert stack.ledger("raced") == 1
 
 
+def test_a_key_that_comes_again_with_other_arguments_is_refused(stack):
+    def submit(label):
+        body = {"tool": "look", "arguments": {"label": label}}
+        return stack.api("agent").post(
+            "/calls?wait=60", json=body, headers={"Idempotency-Key": "c1"}
+        )
+
+    assert [submit(label).status_code for label in ("5", "500")] == [201, 409]
+    assert (stack.ledger("5"), stack.ledger("500")) == (1, 0)
+
+
 @pytest.mark.parametrize("label", ["first", "second", "third"])
 def test_of_racing_decisions_one_wins(stack, label):
     def decide(decision):
@@ -58,7 +69,7 @@ def race(act, entrants):
 def test_hundreds_of_waiters_hold_few_threads_and_connections(stack):
     call = stack.submit("change", {"label": "awaited"})
     with ExitStack() as opened:
-        waiters = [opened.enter_context(closing(connect(stack))) for _ in range(300)]
+        waiters = [opened.enter_context(closing(connect(stack))) for _ in range(500)]
         for waiter in waiters:
             headers = {"Authorization": f"Bearer {stack.keys['agent']}"}
             waiter.request("GET", f"/api/v1/calls/{call['id']}?wait=60", headers=headers)
