@@ -70,7 +70,7 @@ def test_what_ran_after_the_backup_does_not_run_again(new_stack, services):
 def test_a_move_to_postgresql_keeps_waiting_calls_and_happens_once(
     new_stack, postgres, redis_server, tmp_path
 ):
-    stack = new_stack(TOOLS, CONCURRENCY=1)
+    stack = new_stack(TOOLS, CONCURRENCY=1, DRAIN_SECONDS=0.1)
     home, embedded = stack.folder / "home", dict(stack.env)
     done = stack.decide(stack.submit("change", {"label": "ORDER-4711"}), wait=60)
     pending = stack.submit("change", {"label": "pending"})
@@ -83,7 +83,9 @@ def test_a_move_to_postgresql_keeps_waiting_calls_and_happens_once(
     }
     stack.env = production
     assert "`toolhub serve` is using" in refusal(stack, "restore", "early.gz", "--move-from", home)
-    later = stack.submit("look", {"label": "later"}, wait=60)
+    stack.submit("linger", {"label": "in the way"})
+    stack.noted("in the way")
+    queued = stack.decide(stack.submit("change", {"label": "queued"}))
     stack.stop()
     assert "has changed since" in refusal(stack, "restore", "early.gz", "--move-from", home)
 
@@ -93,13 +95,14 @@ def test_a_move_to_postgresql_keeps_waiting_calls_and_happens_once(
     assert "The record is intact" in stack.cli("restore", "hub.gz", "--move-from", home).stdout
     start_paused(stack)
 
-    assert stack.get(later) == later
+    assert (stack.get(queued), stack.ledger("queued")) == (queued, 0)
     assert stack.get(pending) == pending
     found = stack.api("admin").get("/calls", params={"q": "order-4711"}).json()
     assert done["id"] in str(found)
     stack.cli("resume")
     assert stack.decide(pending, wait=60)["status"] == "succeeded"
-    assert stack.ledger("pending") == 1
+    assert stack.finished(queued)["status"] == "succeeded"
+    assert stack.ledger("pending") == stack.ledger("queued") == 1
     stack.env = embedded
     assert "has been moved" in refusal(stack, "serve", "--port", 0)
     again = installation(tmp_path)

@@ -83,6 +83,8 @@ def _new_file(path: Path) -> Iterator[IO[bytes]]:
     try:
         if path.exists():
             raise Refusal(f"{path} already exists. Name a new file.")
+        if path == Path("-"):
+            raise Refusal("A backup is not written to standard output. Name a new file.")
         with tempfile.TemporaryDirectory(".partial", f"{path.name}.", path.parent) as folder:
             draft = Path(folder, path.name)
             draft.touch(0o600)

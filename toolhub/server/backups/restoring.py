@@ -2,7 +2,8 @@
 
 The rows are loaded under the migrations that they were written under, and then migrated as in any
 upgrade. That takes several transactions, so until the last the installation carries a mark in place
-of its key's fingerprint. No other command works on it, and the same restore carries on.
+of its key's fingerprint. No other command works on it, and the same restore carries on. It is
+paused from the first, for any process that was started just too early to see the mark.
 """
 
 import uuid
@@ -19,7 +20,7 @@ from tqdm import tqdm
 
 from toolhub.audit import custody, events, sealing, witness
 from toolhub.audit.actors import Actor
-from toolhub.calls import brakes, installation
+from toolhub.calls import installation
 from toolhub.calls.models import Call, Installation
 from toolhub.calls.refusals import Refusal
 from toolhub.calls.status import UNFINISHED, Status
@@ -123,7 +124,7 @@ def _load(backup: Backup) -> uuid.UUID:
     try:
         with rows, connection.constraint_checks_disabled(), transaction.atomic():
             tables.load(tables.models_after(migrations), rows)
-            Installation.objects.update(name=name, key_fingerprint=_mark(backup))
+            Installation.objects.update(name=name, key_fingerprint=_mark(backup), is_paused=True)
     except (DataError, IntegrityError) as error:
         raise Refusal(f"Nothing was restored, as the database refuses a row: {error}") from None
     return name
@@ -133,7 +134,7 @@ def _load(backup: Backup) -> uuid.UUID:
 def _finish(backup: Backup, done: Restored, *, is_move: bool, actor: Actor) -> None:
     facts = {"made_at": backup.header.made_at, "sha256": backup.sha256, "moved": is_move}
     events.log(events.CONFIGURATION, "backup_restored", actor=actor, **facts)
-    brakes.set_paused(True, actor=actor)
+    events.log(events.CONFIGURATION, "paused", actor=actor)
     in_doubt = Call.objects.filter(status__in=[Status.RUNNING] if is_move else UNFINISHED)
     done.unknown_calls = aftermath.doubt_calls(in_doubt, actor=actor)
     if not is_move:

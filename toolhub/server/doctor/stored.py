@@ -14,6 +14,7 @@ from toolhub.audit import sealing, witness
 from toolhub.audit.signatures import BrokenRecord
 from toolhub.calls import catalogue, installation, policies, unknowns
 from toolhub.calls.keeper import PRESENCE, live_workers
+from toolhub.calls.models import Registration
 from toolhub.calls.workforce import Workforce
 from toolhub.server.doctor.findings import Findings, counted, failure, listed, ok, warning
 
@@ -33,10 +34,6 @@ def database() -> Findings:
         return
     if not is_sqlite:
         yield from _postgresql()
-    with connection.cursor() as cursor:  # So that no check can change anything, even by mistake.
-        cursor.execute(
-            "PRAGMA query_only=ON" if is_sqlite else "SET default_transaction_read_only=on"
-        )
     version = ".".join(map(str, connection.get_database_version()))
     yield ok(f"{connection.display_name} {version}, in {installation.place()}.")
 
@@ -118,8 +115,9 @@ def workers() -> Findings:
 
 
 def definitions() -> Findings:
-    held = catalogue.held()
-    if differing := [name for name in held if catalogue.current(name) != held[name].definition]:
+    offered = dict(Registration.objects.values_list("name", "version"))
+    held = catalogue.held().values()
+    if differing := [one.name for one in held if offered.get(one.name) != one.definition.digest]:
         yield warning(
             f"The files here differ from what the servers offer, in {listed(differing)}.",
             "Restart the servers and workers on the same files.",

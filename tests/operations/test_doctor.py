@@ -1,0 +1,145 @@
+import shutil
+from datetime import timedelta
+from types import SimpleNamespace
+
+import pytest
+from django.db.migrations.recorder import MigrationRecorder
+from django.utils import timezone
+
+from approvals.models import Delivery, Destination
+from tests.conftest import OPERATOR
+from tests.operations.conftest import installation
+from tests.rig.services import free_port
+from toolhub.audit import custody, sealing, witness
+from toolhub.calls.keeper import Keeper
+from toolhub.calls.models import Worker
+from toolhub.server.doctor import machine, stored
+
+
+def report(stack):
+    done = stack.cli("doctor", check=False)
+    assert done.returncode == 1
+    assert "Traceback" not in done.stderr
+    return " ".join(done.stdout.split())
+
+
+def faults(check):
+    return " ".join(f"{one.level} {one.text}" for one in check() if one.level != "ok")
+
+
+def test_it_names_each_fault_and_changes_nothing(stopped):
+    home = stopped.folder / "home"
+    (home / "secret.key").chmod(0o644)
+    stopped.env |= {
+        "TOOLHUB_REDIS_URI": "redis://",
+        "TOOLHUB_TOOLS": "missing.py",
+        "TOOLHUB_SIGNING_KEY": "another",
+        "TOOLHUB_TRUSTED_PROXIES": "nginx",
+    }
+    before = {path: path.read_bytes() for path in home.iterdir()}
+
+    said = report(stopped)
+
+    assert {path: path.read_bytes() for path in home.iterdir()} == before
+    for finding in [
+        "warn settings TOOLHUB_REDIS_URI is not a setting. Did you mean TOOLHUB_REDIS_URL?",
+        "FAIL settings 'nginx' in TOOLHUB_TRUSTED_PROXIES matches no proxy.",
+        f"FAIL files {home}/secret.key is open to other accounts (644). Run: chmod 600",
+        "FAIL tools There is no tools file at",
+        "FAIL signing key The signing key is not the one",
+        "FAIL workers None is running, so no call can. Start `toolhub serve`.",
+        "warn calls Everything is paused. Run `toolhub resume`",
+        "warn calls The outcome of 6 calls is unknown.",
+        "warn notifications Their links lead to the reader's own machine. Set TOOLHUB_URL",
+    ]:
+        assert finding in said
+
+
+def test_it_makes_up_neither_a_missing_key_nor_a_missing_home(stopped):
+    home = stopped.folder / "home"
+    (home / "secret.key").unlink()
+    assert "FAIL secret key The secret key is not the one" in report(stopped)
+    assert not (home / "secret.key").exists()
+
+    shutil.rmtree(home)
+    assert "FAIL database There is no installation" in report(stopped)
+    assert not home.exists()
+
+
+def test_it_checks_what_it_can_while_everything_is_down(tmp_path):
+    nowhere = f"127.0.0.1:{free_port()}"
+    said = report(
+        installation(
+            tmp_path,
+            DATABASE_URL=f"postgresql://toolhub:hunter2@{nowhere}/toolhub",
+            REDIS_URL=f"redis://:hunter2@{nowhere}",
+            SECRET_KEY="short",
+            URL=f"https://{nowhere}",
+        )
+    )
+
+    for finding in [
+        "warn settings TOOLHUB_SECRET_KEY is shorter",
+        "FAIL redis Redis cannot be used",
+        "FAIL address No proxy is trusted",
+        f"warn address https://{nowhere} does not answer",
+        "FAIL database The database cannot be used",
+        "skip workers See database.",
+    ]:
+        assert finding in said
+    assert "hunter2" not in said
+
+
+def test_a_migration_that_is_owed(hub):
+    assert not faults(stored.migrations)
+    MigrationRecorder.Migration.objects.filter(app="runs").delete()
+    assert "run `toolhub migrate`" in faults(stored.migrations)
+
+
+def test_too_few_reviewers(hub):
+    assert not faults(stored.reviewers)
+    hub.apply([{"name": "two", "tools": ["refund"], "effect": "ask", "approvals": 2}])
+    hub.submit()
+    assert "too few for 1 pending call" in faults(stored.reviewers)
+    assert "rule two asks for 2 approvals" in faults(stored.reviewers)
+    type(hub.reviewer).objects.update(is_active=False)
+    assert "FAIL Nobody can decide" in faults(stored.reviewers)
+
+
+def test_a_destination_that_fails(hub):
+    hook = Destination.objects.create(name="shop", is_webhook=True)
+    Delivery.objects.create(destination=hook, attempts=1, detail="It answered 500.")
+    assert "The last one to 'shop' failed: It answered 500." in faults(stored.notifications)
+    Delivery.objects.create(destination=hook, attempts=1, state="sent")
+    assert not faults(stored.notifications)
+
+
+def test_sealing_that_lags_or_has_lost_its_tail(hub, monkeypatch, settings, tmp_path):
+    settings.HOME = tmp_path
+    monkeypatch.setattr(stored, "MOST_SEALING_LAG_SECONDS", 0)
+    assert "to be sealed. Start `toolhub serve`" in faults(stored.seals)
+    sealing.seal()
+    assert not faults(stored.seals)
+    witness.note(sealing.sign_next(sealing.checked_head()))
+    assert "run `toolhub audit accept-loss`" in faults(stored.seals)
+    custody.accept_loss(actor=OPERATOR)
+    assert "accept-loss" not in faults(stored.seals)
+
+
+def test_a_worker_whose_clock_is_ahead(hub):
+    Keeper(hub.worker, 1).announce()
+    assert not faults(stored.clocks)
+    Worker.objects.update(alive_until=timezone.now() + timedelta(minutes=5))
+    assert "run NTP" in faults(stored.clocks)
+
+
+@pytest.mark.parametrize(("mebibytes", "level"), [(50, "FAIL"), (500, "warn"), (5000, "")])
+def test_a_disk_that_is_filling(monkeypatch, mebibytes, level):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=mebibytes << 20))
+    assert faults(machine.disk)[:4] == level
+
+
+def test_djangos_deployment_checks_are_clean_behind_a_tls_proxy(tmp_path):
+    stack = installation(tmp_path, URL="https://toolhub.example.com", TRUSTED_PROXIES="127.0.0.1")
+
+    assert "no issues (3 silenced)" in stack.cli("check", "--deploy").stdout
