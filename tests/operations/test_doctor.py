@@ -139,6 +139,30 @@ def test_a_disk_that_is_filling(monkeypatch, mebibytes, level):
     assert faults(machine.disk)[:4] == level
 
 
+@pytest.mark.parametrize(
+    ("seen_as", "fault"),
+    [
+        ("https://localhost", ""),
+        ("http://localhost", "FAIL The server behind https://localhost does not know"),
+        ("https://upstream", "warn https://localhost/login answers 400"),
+    ],
+)
+def test_a_proxy_that_hides_the_scheme_or_the_host(
+    db, client, settings, monkeypatch, seen_as, fault
+):
+    def through_the_proxy(url, **_):
+        scheme, _, host = seen_as.partition("://")
+        return client.get("/login", secure=scheme == "https", headers={"Host": host})
+
+    settings.PUBLIC_URL, settings.TRUSTED_PROXIES = "https://localhost", ["127.0.0.1"]
+    settings.SECURE_HSTS_SECONDS = 60
+    monkeypatch.setattr(machine.httpx, "get", through_the_proxy)
+
+    said = faults(machine.address)
+
+    assert said.startswith(fault) if fault else not said
+
+
 def test_djangos_deployment_checks_are_clean_behind_a_tls_proxy(tmp_path):
     stack = installation(tmp_path, URL="https://toolhub.example.com", TRUSTED_PROXIES="127.0.0.1")
 
