@@ -88,9 +88,9 @@ def _insert(cursor: Any, table: str, columns: list[str], rows: Iterable[Any]) ->
     quote = connection.ops.quote_name
     target = f"{quote(table)} ({', '.join(map(quote, columns))})"
     if connection.vendor == "sqlite":
-        cursor.executemany(
-            f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(columns))})", rows
-        )
+        marks = ", ".join("?" * len(columns))
+        with connection.wrap_database_errors:  # Django's own cursor would keep every row in memory.
+            connection.connection.executemany(f"INSERT INTO {target} VALUES ({marks})", rows)
         return
     with connection.wrap_database_errors, cursor.copy(f"COPY {target} FROM STDIN") as copy:
         for row in rows:

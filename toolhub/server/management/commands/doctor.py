@@ -25,7 +25,7 @@ class Command(command.Command):
         for subject, finding in examine():
             levels[finding.level] += 1
             self.stdout.write(f"{finding.level:<4}  {subject:<13}  {finding.text}")
-            self.stdout.flush()
+        self.stdout.flush()
         summary = f"{counted(levels['FAIL'], 'failure')} and {counted(levels['warn'], 'warning')}."
         if levels["FAIL"]:
             raise CommandError(summary)
