@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from rest_framework.request import Request
 
 from toolhub.calls import models
-from toolhub.calls.messages import has_result, message_for, original_arguments
+from toolhub.calls.messages import error_of, has_result, message_for, original_arguments
 from toolhub.calls.models import Kind
 from toolhub.calls.status import Status
 from toolhub.tools.tool import Definition
@@ -155,7 +155,7 @@ def call_reply(call: models.Call, base: str) -> Call:
         context=call.read(Kind.CONTEXT, {}),
         result=call.read(Kind.RESULT),
         result_truncated=call.result_truncated or is_left_out,
-        error=call.read(Kind.ERROR),
+        error=error_of(call),
         decisions=[_decision_reply(call, vote) for vote in call.votes],
         attempt=call.attempt,
         settled=call.settled,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 
 from agents.models import Person, Role
 
@@ -64,10 +64,7 @@ class Navigation:
     def _links(self, entries: list[_Entry]) -> list[Link]:
         links = []
         for label, name, roles in entries:
-            try:
-                url = reverse(name)
-            except NoReverseMatch:
-                continue
             if not roles.isdisjoint(self._roles):
+                url = reverse(name)
                 links.append(Link(label, url, f"{self._path}/".startswith(f"{url}/")))
         return links

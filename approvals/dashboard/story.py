@@ -25,7 +25,7 @@ from approvals.dashboard.obstacles import Obstacles
 from approvals.dashboard.questions import Question, questions_of
 from approvals.dashboard.timeline import Entry, timeline_of
 from toolhub.calls import erasing
-from toolhub.calls.messages import message_for
+from toolhub.calls.messages import error_of, message_for
 from toolhub.calls.models import Call, Kind
 from toolhub.calls.status import Status
 
@@ -210,7 +210,7 @@ class Story:
 
     @property
     def error(self) -> Any:
-        return self.call.read(Kind.ERROR)
+        return error_of(self.call)
 
     @property
     def traceback(self) -> Any:

@@ -16,7 +16,9 @@ register = template.Library()
 def banners(request: HttpRequest) -> dict[str, Any]:
     """What holds calls up, shown on every page."""
     is_admin = isinstance(request.user, Person) and request.user.is_admin
+    may_settle = is_admin or (isinstance(request.user, Person) and request.user.may_decide)
     return {
+        "unknown": unknowns.unsettled().count() if may_settle and request.path == "/" else 0,
         "is_paused": Installation.objects.filter(is_paused=True).exists(),
         "is_admin": is_admin,
         "lacks_worker": workforce.calls_lack_a_worker(),

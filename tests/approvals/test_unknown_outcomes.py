@@ -57,8 +57,11 @@ def test_the_queue_says_what_is_known_of_each(hub, lost, sign_in):
     [("took-effect", "succeeded", "Do not retry"), ("no-effect", "failed", "did not take effect")],
 )
 def test_a_person_settles_it_with_a_note(hub, lost, reviewer, finding, status, told):
+    assert "The outcome of 1 call is unknown" in reviewer.get("/").text
+
     say(reviewer, lost, finding)
 
+    assert "is unknown" not in reviewer.get("/").text
     call = hub.get(lost)
     assert call.status == status and told in message_for(call) == text_for_model(call)
     assert "Looked in the ledger." in reviewer.get(call.get_absolute_url()).text
@@ -173,3 +176,13 @@ def test_an_open_page_gains_the_form_when_the_call_is_lost(hub, reviewer):
     hub.lose(call)
 
     assert "It took effect" in reviewer.get(address).text
+
+
+def test_a_call_that_took_effect_after_all_has_no_error(hub, reviewer):
+    call = hub.decide(hub.submit())
+    attempts.claim(call.id, hub.worker)
+    arrive(hub, call, Outcome(Status.UNKNOWN, FAILURE.payloads))
+
+    say(reviewer, call, "took-effect")
+
+    assert hub.api(hub.agent).get(f"/api/v1/calls/{call.id}").json()["error"] is None

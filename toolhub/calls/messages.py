@@ -105,6 +105,11 @@ def _status_of(call: Call) -> str:
     return _FIXED[call.status]
 
 
+def error_of(call: Call) -> Any:
+    """A call that succeeded after all has none, whatever had left its outcome unknown."""
+    return None if call.status == Status.SUCCEEDED else call.read(Kind.ERROR)
+
+
 def has_result(call: Call) -> bool:
     return call.status == Status.SUCCEEDED and not (call.settled or call.erased_at)
 
