@@ -1,4 +1,4 @@
-"""What a process that is paused in a transaction does to others, and to itself."""
+"""A connection that is stalled or has failed holds up no other for long."""
 
 import subprocess
 import sys
@@ -57,6 +57,20 @@ def test_a_writer_gives_up_on_a_process_that_keeps_its_turn_and_leaves_no_lock(c
         write(database, 30)
         with holding(database):
             pass
+
+
+def test_a_connection_that_found_sqlite_full_is_closed_when_its_request_ends(connect):
+    with connect() as database:
+        database.cursor().execute("PRAGMA max_page_count = 2")
+        database.set_autocommit(False, force_begin_transaction_with_broken_autocommit=True)
+        with pytest.raises(OperationalError, match="full"):
+            database.cursor().execute("CREATE TABLE large AS SELECT zeroblob(100000)")
+        database.rollback()
+        database.set_autocommit(True)
+
+        database.close_if_unusable_or_obsolete()
+
+        assert database.connection is None
 
 
 def test_a_session_that_postgresql_ended_for_idling_is_an_outage(connect, postgres):

@@ -96,6 +96,16 @@ class DatabaseWrapper(base.DatabaseWrapper):
             self._end_turn()
         super().set_autocommit(autocommit, *args, **kwargs)
 
+    def rollback(self) -> None:
+        """Django takes a rollback as proof that the connection is well, which here it is not."""
+        has_failed = self.errors_occurred
+        super().rollback()
+        self.errors_occurred = has_failed
+
+    def is_usable(self) -> bool:
+        """After a full disk, a connection can keep the write lock until it is used or closed."""
+        return not self.errors_occurred
+
     def close(self) -> None:
         try:
             super().close()
