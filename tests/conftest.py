@@ -1,6 +1,7 @@
 """Fixtures for tests that drive the real actions and views inside this process."""
 
 import json
+import math
 import uuid
 
 import pytest
@@ -11,7 +12,7 @@ from approvals import deciding
 from tests.rig.stack import PASSWORD
 from toolhub import define_tool
 from toolhub.audit.actors import Actor
-from toolhub.calls import attempts, catalogue, runner, submission
+from toolhub.calls import attempts, catalogue, fairness, runner, submission
 from toolhub.calls.applying import apply_policy
 from toolhub.calls.attempts import WorkerIdentity
 from toolhub.calls.models import Call
@@ -92,7 +93,8 @@ class Hub:
 
 
 @pytest.fixture
-def hub(db):
+def hub(db, monkeypatch):
+    monkeypatch.setattr(fairness, "LOOK_SECONDS", math.inf)  # `run` runs the call that it is given.
     yield Hub()
     catalogue.hold(Toolbox())
 

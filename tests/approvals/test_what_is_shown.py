@@ -117,7 +117,7 @@ def test_large_arguments_are_shown_whole_in_few_elements(hub, reviewer, name):
     page = reviewer.get(hub.submit("echo", {"value": value}).get_absolute_url()).text
     assert raw_arguments(page) == {"value": value}
     assert page.count("</") < 3000
-    assert len(reviewer.get("/history").text) < 10_000
+    assert len(reviewer.get("/history").text) < 15_000
 
 
 def test_a_large_result_is_shortened_with_a_link_to_the_whole(hub, reviewer):

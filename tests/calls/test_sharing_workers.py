@@ -8,7 +8,7 @@ from toolhub.tools.errors import DefinitionError
 
 
 @pytest.fixture
-def looking(monkeypatch):
+def looking(hub, monkeypatch):
     monkeypatch.setattr(fairness, "LOOK_SECONDS", 0)
     monkeypatch.setattr(fairness, "PATIENCE", timedelta())
 

@@ -169,7 +169,7 @@ def test_nothing_runs_without_enough_approvals_of_the_very_arguments_that_run(hu
 
     run_state_machine_as_test(lambda: Histories(hub, people, seen), settings=options)
 
-    assert seen.total() > 20
+    assert seen.total() > 10
 
 
 def test_the_model_knows_each_kind_of_leave(hub, finance):

@@ -15,7 +15,7 @@ from tests.rig.fixtures import LEDGER_TOOLS
 from tests.rig.stack import PASSWORD, ROOT, Stack
 from tests.rig.waiting import until
 
-STACK = {"THREADS": 2, "CONCURRENCY": 1}
+STACK = {"THREADS": 4, "CONCURRENCY": 1}
 
 
 @pytest.fixture

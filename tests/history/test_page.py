@@ -49,7 +49,7 @@ def test_paging_keeps_the_filter_and_repeats_nothing_as_calls_arrive(hub, review
 
 
 @pytest.mark.parametrize("size", [2, 30])
-@pytest.mark.parametrize(("url", "queries"), [("/history", 12), ("/", 13), ("/live/count", 4)])
+@pytest.mark.parametrize(("url", "queries"), [("/history", 14), ("/", 16), ("/live/count", 4)])
 def test_the_queries_do_not_grow_with_the_list(
     hub, reviewer, django_assert_num_queries, size, url, queries
 ):

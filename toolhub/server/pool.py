@@ -88,9 +88,8 @@ def _skip_unreadable_messages() -> None:
 def _keep_our_logging(**_: Any) -> None:
     """Celery reports each replaced process as an error; the keeper reports those that matter."""
     logging.getLogger("multiprocessing").disabled = True
-    logging.getLogger("celery.worker.request").addFilter(
-        lambda record: "WorkerLostError" not in record.getMessage()
-    )
+    for name in "celery.worker", "celery.worker.request":
+        logging.getLogger(name).addFilter(lambda one: "WorkerLostError" not in one.getMessage())
 
 
 class Orders:
