@@ -97,11 +97,12 @@ def populate(address: str) -> str:
   Agent key  {key}
   Shop       {shop.folder()} (demo data)
 
-Ask for a refund as the agent. The command waits while you decide in the dashboard:
+A few demo calls are waiting in the dashboard. This asks for a refund of A-2 as the agent, and waits
+while you decide it there, at the end of the queue:
 
   curl '{address}/api/v1/calls?wait=60' -H 'Authorization: Bearer {key}' -d '{refund}'
 
-Ctrl-C stops the demo.
+To see the order change, open More, Tools, lookup_order, and try a call. Ctrl-C stops the demo.
 """
 
 

@@ -32,6 +32,8 @@ _EMPTY = "the policy is empty; to have no rules, write `rules: []`"
 # Signs of another syntax, with which a pattern would silently fit nothing.
 _NOT_GLOB = re.compile(r"""[{}|;"\\$\u2018\u2019\u201c\u201d]|^['^]|\s-\s""")
 
+_NO_GROUPS = "there are none until someone is in one: toolhub user change NAME --group GROUP"
+
 
 def parse(
     text: str | bytes,
@@ -145,7 +147,7 @@ def _groups(fields: Fields, key: str, known: set[str] | None) -> tuple[str, ...]
     names = {name.lower(): line for name, line in fields.names(key).items()}
     for name, line in names.items():
         if known is not None and name not in known:
-            listed = f"the groups are {', '.join(sorted(known))}" if known else "there are none yet"
+            listed = f"the groups are {', '.join(sorted(known))}" if known else _NO_GROUPS
             raise PolicyError(
                 f"{key}: unknown group {shown(name)}{suggest(name, known)}; {listed}", line
             )

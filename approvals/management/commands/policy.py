@@ -93,4 +93,4 @@ def _reading(file: Path) -> Iterator[str]:
     try:
         yield text
     except PolicyError as error:
-        raise CommandError(f"{file}, {error} Nothing was changed.") from None
+        raise CommandError(f"{file}, {error}\nNothing was changed.") from None
