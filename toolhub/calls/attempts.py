@@ -122,13 +122,12 @@ def _has_leave(call: Call) -> bool:
 
 
 def _held(call: Call) -> Tool | None:
-    tool = catalogue.runnable(call.definition)
-    if tool and tool.definition.behaviour == call.definition.behaviour:
+    if tool := catalogue.exactly(call.definition):
         return tool
     logger.warning(
         "Call %s stays queued: this process holds %s definition of %s. Was its file "
         "changed since start-up, or does it compute a default on import?",
-        *(call.id, "another" if tool else "no", call.tool),
+        *(call.id, "another" if catalogue.runnable(call.definition) else "no", call.tool),
     )
     return None
 

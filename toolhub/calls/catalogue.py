@@ -88,6 +88,12 @@ def runnable(definition: Definition) -> Tool | None:
     return _toolbox.tools().get(definition.name)
 
 
+def exactly(definition: Definition) -> Tool | None:
+    """That tool, if it behaves as this definition says."""
+    tool = runnable(definition)
+    return tool if tool and tool.definition.behaviour == definition.behaviour else None
+
+
 def held_because(name: str) -> str:
     """Why a stored tool is neither offered nor run for now; empty for any other name."""
     return _shelf.held_because(name) if NAME.fullmatch(name) else ""

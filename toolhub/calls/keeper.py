@@ -129,7 +129,7 @@ class Keeper:
 
 
 def _must_stop(call: Call) -> bool:
-    limit = timedelta(seconds=call.options.timeout + previews.seconds_for(call))
+    limit = previews.time_limit(call)
     return _is_cancelled(call) or bool(call.started_at and call.started_at + limit < timezone.now())
 
 

@@ -24,6 +24,11 @@ def seconds_for(call: Call) -> float:
     return min(call.options.timeout, SECONDS) if call.options.preview else 0
 
 
+def time_limit(call: Call) -> timedelta:
+    """How long an attempt may take: the recheck of its preview, then its tool."""
+    return timedelta(seconds=call.options.timeout + seconds_for(call))
+
+
 def failed(kind: str, message: str) -> Preview:
     nothing = dict.fromkeys(("text", "table", "before", "after", "fingerprint", "resource"))
     return {"status": "failed", **nothing, "error": {"type": kind, "message": message}}

@@ -65,17 +65,12 @@ def run(
 def _claim(call_id: UUID, worker: WorkerIdentity) -> tuple[Call, Tool] | None:
     """That call, or one that has waited behind its agent's backlog. It then goes to the back."""
     other = fairness.passed_over(by=call_id)
-    if other and capacity.serves(other.options.queue) and _is_held(other):
+    if other and capacity.serves(other.options.queue) and catalogue.exactly(other.definition):
         own = Call.objects.get(id=call_id)  # Now: nothing may fail between a claim and its run.
         if claimed := attempts.claim(other.id, worker):
             dispatch(own)
             return claimed
     return attempts.claim(call_id, worker)
-
-
-def _is_held(call: Call) -> bool:
-    tool = catalogue.runnable(call.definition)
-    return tool is not None and tool.definition.behaviour == call.definition.behaviour
 
 
 def _first_preview(call: Call, tool: Tool, interruption: Interruption) -> Preview:

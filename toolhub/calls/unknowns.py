@@ -1,6 +1,6 @@
 """Calls whose outcome is unknown: a person's word on one, or another go at it."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, QuerySet
@@ -31,7 +31,7 @@ def contradicted() -> QuerySet[Call]:
 def timeout_of(call: Call) -> datetime:
     """Until then its tool may still be running, on a worker that is paused or cut off."""
     began = call.started_at or call.finished_at or call.created_at
-    return began + timedelta(seconds=call.options.timeout + previews.seconds_for(call))
+    return began + previews.time_limit(call)
 
 
 def settle(call_id: UUID, *, took_effect: bool, note: str, actor: Actor) -> Call:
