@@ -7,7 +7,6 @@ from django.db import transaction
 from django.db.models import Min
 
 from toolhub.calls import hints
-from toolhub.calls.hints import Hint
 from toolhub.calls.models import Batch, BatchEntry, Call
 from toolhub.calls.status import UNFINISHED, Status
 
@@ -40,7 +39,7 @@ def advance_after_commit(batch_id: UUID) -> None:
             batch=batch_id, status=Status.QUEUED, stage=_current_stage(batch_id)
         )
         for call in due.order_by("id")[: settings.BATCH_CONCURRENCY]:
-            hints.send(Hint("run", str(call.id), call.definition.behaviour))
+            hints.dispatch(call)
 
     transaction.on_commit(advance, robust=True)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from django.db import transaction
 
 from toolhub.calls import hints, policies
-from toolhub.calls.hints import Hint
 from toolhub.calls.models import Call
 from toolhub.calls.status import Status
 from toolhub.tools.tool import Options
@@ -48,7 +47,7 @@ def wake_next_after_commit(call: Call) -> None:
     def wake() -> None:
         waiting = Call.objects.filter(status=Status.QUEUED, tool=call.tool).order_by("id")
         for one in waiting[: min(most, MOST_WOKEN)]:
-            hints.send(Hint("run", str(one.id), one.definition.behaviour))
+            hints.dispatch(one)
 
     if most := call.options.max_concurrency or 0:
         transaction.on_commit(wake, robust=True)

@@ -2,9 +2,12 @@
 
 import logging
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from django.db import transaction
+
+if TYPE_CHECKING:
+    from toolhub.calls.models import Call
 
 logger = logging.getLogger(__name__)
 
@@ -36,3 +39,8 @@ def send(hint: Hint) -> None:
             logger.warning("A hint about %s was lost: %r", hint.id, error)
 
     transaction.on_commit(after_commit)
+
+
+def dispatch(call: "Call") -> None:
+    """Tell the workers of a call that is queued, or that awaits its preview."""
+    send(Hint("run", str(call.id), call.definition.behaviour))

@@ -7,10 +7,11 @@ from django.utils import timezone
 
 from toolhub.audit.actors import Actor
 from toolhub.calls import frozen, quorum, resources
+from toolhub.calls.hints import dispatch
 from toolhub.calls.messages import UNSTABLE
 from toolhub.calls.models import Call, Kind
 from toolhub.calls.status import WAITING, Status
-from toolhub.calls.transitions import dispatch, locked, record, transition
+from toolhub.calls.transitions import locked, record, transition
 from toolhub.tools import jsontext
 
 SECONDS = 30.0

@@ -6,10 +6,11 @@ from django.conf import settings
 
 from toolhub.audit.actors import Actor
 from toolhub.calls import frozen, governing, quorum
+from toolhub.calls.hints import dispatch
 from toolhub.calls.models import Call, Kind, Tally
 from toolhub.calls.status import WAITING
 from toolhub.calls.submission import context_for
-from toolhub.calls.transitions import dispatch, locked
+from toolhub.calls.transitions import locked
 from toolhub.calls.verdicts import Stance, Verdict, kept_for_review
 from toolhub.tools.arguments import ArgumentsChanged
 from toolhub.tools.errors import InvalidArguments

@@ -8,7 +8,6 @@ from django.db.models import Q
 
 from toolhub.calls import hints, policies
 from toolhub.calls.crypto import keyed_hash
-from toolhub.calls.hints import Hint
 from toolhub.calls.models import Call
 from toolhub.calls.status import Status
 
@@ -41,6 +40,6 @@ def wake_next_after_commit(call: Call) -> None:
     def wake() -> None:
         waiting = Call.objects.filter(_clashing(call), status=Status.QUEUED)
         for one in waiting.exclude(lock="").order_by("id")[: settings.CONCURRENCY]:
-            hints.send(Hint("run", str(one.id), one.definition.behaviour))
+            hints.dispatch(one)
 
     transaction.on_commit(wake, robust=True)

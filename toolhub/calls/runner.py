@@ -13,6 +13,7 @@ from django.db import InterfaceError, OperationalError, connection
 from toolhub import logs
 from toolhub.calls import attempts, capacity, catalogue, fairness, frozen, previews
 from toolhub.calls.attempts import Outcome, WorkerIdentity
+from toolhub.calls.hints import dispatch
 from toolhub.calls.interruption import Interruption
 from toolhub.calls.messages import ARGUMENTS_CHANGED
 from toolhub.calls.models import Call, Kind
@@ -21,7 +22,6 @@ from toolhub.calls.previews import Preview
 from toolhub.calls.progress import Reporter
 from toolhub.calls.status import Status
 from toolhub.calls.submission import context_for
-from toolhub.calls.transitions import dispatch
 from toolhub.tools import jsontext
 from toolhub.tools.arguments import Arguments, ArgumentsChanged
 from toolhub.tools.errors import OutcomeUnknown, ToolCancelled

@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from toolhub.audit.actors import SWEEP, Actor
 from toolhub.calls import attempts, barriers, capacity, catalogue, governing, policies
+from toolhub.calls.hints import dispatch
 from toolhub.calls.keeper import behaviours_with_a_worker, has_an_idle_process
 from toolhub.calls.models import Call, Registration
 from toolhub.calls.rejudging import rejudge
@@ -21,7 +22,6 @@ from toolhub.calls.status import UNFINISHED, WAITING, Status
 from toolhub.calls.transitions import (
     FIRST_REDISPATCH,
     default_expiry,
-    dispatch,
     locked,
     owed_to_workers,
     transition,

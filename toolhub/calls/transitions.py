@@ -75,7 +75,7 @@ def transition(
         if call.lock:
             resources.wake_next_after_commit(call)
     if to == Status.QUEUED or (to == Status.PENDING and call.awaits_preview):
-        dispatch(call)
+        hints.dispatch(call)
     elif call.batch_id and to != Status.RUNNING and data["from"] != SUBMITTED:
         barriers.advance_after_commit(call.batch_id)
     return event
@@ -98,11 +98,6 @@ def record(
 
 def default_expiry() -> datetime:
     return timezone.now() + timedelta(seconds=settings.EXPIRY_SECONDS)
-
-
-def dispatch(call: Call) -> None:
-    """Tell the workers of a call that is queued, or that awaits its preview."""
-    hints.send(Hint("run", str(call.id), call.definition.behaviour))
 
 
 def owed_to_workers() -> QuerySet[Call]:
