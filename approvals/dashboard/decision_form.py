@@ -68,7 +68,7 @@ class GrantForm(forms.Form):
     def arguments(self) -> list[dict[str, Any]]:
         """Each argument, named by position. All but secrets stay the same unless unticked."""
         found = []
-        for at, (name, value) in enumerate(self._call.read(Kind.ARGUMENTS).items()):
+        for at, (name, value) in enumerate(self._call.read(Kind.ARGUMENTS, {}).items()):
             is_secret = MASK in jsontext.dumps(value)
             is_same = not is_secret and (self._ticked is None or str(at) in self._ticked)
             found.append({"at": at, "name": name, "is_secret": is_secret, "is_same": is_same})

@@ -62,7 +62,7 @@ class Question:
 
 
 def questions_of(call: Call, entered: QueryDict | None = None) -> list[Question]:
-    if not call.definition.asks_questions:
+    if call.erased_at or not call.definition.asks_questions:
         return []
     form = entered or QueryDict()
     return [

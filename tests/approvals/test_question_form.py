@@ -3,7 +3,9 @@ import re
 import pytest
 
 from tests.approvals.reading import polled, section, words
+from tests.conftest import OPERATOR
 from toolhub.builtin import ask_user_question
+from toolhub.calls.erasing import erase_call
 from toolhub.calls.models import Kind
 
 PREVIEW = (
@@ -100,6 +102,16 @@ def test_a_late_answer_is_refused_and_shown_back(hub, ask, reviewer):
     reply = answer(reviewer, call, other_0="Green")
     assert reply.status_code == 409
     assert "You answered: Green" in words(reply.text)
+
+
+def test_an_old_page_of_an_erased_question_is_refused(hub, ask, reviewer):
+    call = hub.decide(ask(), "reject", comment="No")
+    erase_call(call.id, actor=OPERATOR)
+    url = call.get_absolute_url()
+
+    assert answer(reviewer, call, answer_0="0").status_code == 409
+    assert reviewer.get(f"{url}/edit").status_code == 409
+    assert reviewer.get(f"{url}/previews/0/0").status_code == 404
 
 
 def test_declining_ignores_half_made_answers(hub, ask, reviewer):

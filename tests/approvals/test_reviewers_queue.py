@@ -8,7 +8,7 @@ from approvals import editing
 from tests.approvals.governed import ask, large_refund, member
 from tests.approvals.reading import polled, words
 from tests.conftest import OPERATOR
-from toolhub.calls import governing
+from toolhub.calls import erasing, governing
 from toolhub.calls.models import Call, Grant, Registration
 from toolhub.calls.transitions import locked
 
@@ -122,3 +122,10 @@ def test_no_grant_stands_in_for_a_quorum(hub, reviewer):
     assert "Approve and grant" not in reviewer.get("/").text
     assert approve(reviewer, call, decision="grant", minutes="60", uses="2").status_code == 422
     assert hub.get(call).votes == []
+
+
+def test_no_grant_is_made_from_an_old_page_of_an_erased_call(hub, reviewer):
+    call = hub.decide(hub.submit(), "reject", comment="No")
+    erasing.erase_call(call.id, actor=OPERATOR)
+
+    assert approve(reviewer, call, decision="grant", minutes="60", uses="2").status_code == 409
