@@ -18,6 +18,13 @@ WITH_A_GRANT = "grant"
 _MINUTES = [15, 60, 8 * 60, 24 * 60, 7 * 24 * 60, 30 * 24 * 60]
 
 
+def _choice_of(*decisions: str) -> forms.ChoiceField:
+    return forms.ChoiceField(
+        choices=[(one, one) for one in decisions],
+        error_messages=dict.fromkeys(["required", "invalid_choice"], "Choose Approve or Reject."),
+    )
+
+
 class CommentForm(forms.Form):
     comment = forms.CharField(required=False, max_length=LONGEST_COMMENT)
 
@@ -26,10 +33,7 @@ class CommentForm(forms.Form):
 
 
 class ChoiceForm(CommentForm):
-    decision = forms.ChoiceField(
-        choices=[(one, one) for one in (Decision.APPROVE, Decision.REJECT, WITH_A_GRANT)],
-        error_messages=dict.fromkeys(["required", "invalid_choice"], "Choose Approve or Reject."),
-    )
+    decision = _choice_of(Decision.APPROVE, Decision.REJECT)
 
     def clean(self) -> None:
         given = self.cleaned_data
@@ -38,6 +42,7 @@ class ChoiceForm(CommentForm):
 
 
 class DecisionForm(ChoiceForm):
+    decision = _choice_of(Decision.APPROVE, Decision.REJECT, WITH_A_GRANT)
     digest = forms.CharField(error_messages={"required": "The form is incomplete. Try again."})
 
 

@@ -47,6 +47,14 @@ def test_one_reason_rejects_them_all(hub, reviewer):
     assert [hub.get(call).read("comment") for call in calls] == ["Not today"] * 2
 
 
+def test_a_request_for_a_grant_is_not_taken_for_a_rejection(hub, reviewer):
+    call = hub.submit()
+
+    reply = reviewer.post(URL, {"decision": "grant", "call": f"{call.id}:{call.digest}"})
+
+    assert (reply.status_code, hub.get(call).status) == (422, "pending")
+
+
 def test_a_call_that_needs_its_own_page_is_never_approved_with_others(hub, reviewer):
     @define_tool(requires_user_interaction=True)
     def personal() -> None:
