@@ -1,4 +1,5 @@
 import io
+from contextlib import redirect_stderr
 from datetime import timedelta
 
 import pytest
@@ -64,6 +65,16 @@ def test_calls_that_a_person_said_no_to_come_first_and_no_row_changes(hub, comma
         "Calls in all: 4",
     ]
     assert "4/4" in capsys.readouterr().err
+
+
+def test_the_progress_bar_ends_before_the_report_begins(hub, tmp_path):
+    refund(hub, 1)
+    (file := tmp_path / "draft.yaml").write_text(rules(SMALL))
+
+    with redirect_stderr(io.StringIO()) as screen:
+        call_command("policy", "backtest", str(file), stdout=screen)
+
+    assert "would let it through:\n  none\n" in screen.getvalue().partition("1/1")[2]
 
 
 def test_each_change_is_counted_by_rule_and_tool(hub, command):

@@ -53,16 +53,15 @@ class Command(command.Command):
         for warning in staffing.warnings_for(draft):
             self.say(f"Warning: {file}, {warning}")
         backtest, calls = Backtest(draft), past.latest()
-        self._print("Rejected or edited by a person, and the draft would let it through:")
         # In a log, a bar that is redrawn ten times a second would be most of the text.
         interval = 0.1 if sys.stderr.isatty() else 5
         history, total = past.oldest_first(calls), calls.count()
         with tqdm(history, "Replaying", total, unit=" calls", mininterval=interval) as bar:
-            for miss in backtest.replay(bar):
-                if sys.stdout.isatty():
-                    bar.clear()
-                who = f"{miss.tool} by {miss.agent}, {miss.objection}"
-                self._print(f"  {miss.id}  {who}; let through by {miss.rules}")
+            misses = list(backtest.replay(bar))
+        self._print("Rejected or edited by a person, and the draft would let it through:")
+        for miss in misses:
+            who = f"{miss.tool} by {miss.agent}, {miss.objection}"
+            self._print(f"  {miss.id}  {who}; let through by {miss.rules}")
         self._print(f"  {backtest.missed:,} in all" if backtest.missed else "  none")
         self._print_changes(backtest)
         if backtest.missed:
