@@ -2,20 +2,18 @@
 
 import ssl
 from collections.abc import AsyncGenerator, Generator, Iterable
-from typing import Any, Self, overload
+from typing import Any, Generic, Self, TypeVar, overload
 
 from toolhub_client._api import Api, Arguments, Context
 from toolhub_client._replies import Batch, Call, Event, Json
 from toolhub_client._settings import RETRY_SECONDS, read_settings
 from toolhub_client._wire import AsyncWire, BlockingWire, finish
 
+AnyWire = TypeVar("AnyWire", BlockingWire, AsyncWire)
 
-class Client:
-    """An agent's connection to Toolhub. Threads may share one.
 
-    `url` and `key` default to TOOLHUB_URL and TOOLHUB_KEY. A request that gets no answer is sent
-    again for `retry_for` seconds; waiting for an accepted call outlasts any outage.
-    """
+class _Connection(Generic[AnyWire]):
+    _wire_type: type[AnyWire]
 
     def __init__(
         self,
@@ -26,8 +24,18 @@ class Client:
         tls: ssl.SSLContext | None = None,
     ) -> None:
         settings = read_settings(url, key, retry_for, tls)
-        self._wire = BlockingWire(settings)
+        self._wire: AnyWire = self._wire_type(settings)
         self._api = Api(settings, self._wire)
+
+
+class Client(_Connection[BlockingWire]):
+    """An agent's connection to Toolhub. Threads may share one.
+
+    `url` and `key` default to TOOLHUB_URL and TOOLHUB_KEY. A request that gets no answer is sent
+    again for `retry_for` seconds; waiting for an accepted call outlasts any outage.
+    """
+
+    _wire_type = BlockingWire
 
     def call(
         self,
@@ -111,20 +119,10 @@ class Client:
         self.close()
 
 
-class AsyncClient:
+class AsyncClient(_Connection[AsyncWire]):
     """`Client` for asyncio, with the same methods. Use it within one event loop."""
 
-    def __init__(
-        self,
-        url: str | None = None,
-        key: str | None = None,
-        *,
-        retry_for: float = RETRY_SECONDS,
-        tls: ssl.SSLContext | None = None,
-    ) -> None:
-        settings = read_settings(url, key, retry_for, tls)
-        self._wire = AsyncWire(settings)
-        self._api = Api(settings, self._wire)
+    _wire_type = AsyncWire
 
     async def call(
         self,

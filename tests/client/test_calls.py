@@ -226,7 +226,7 @@ def test_a_mistake_is_named_before_anything_is_sent(environment, mistake, words)
 def test_both_clients_take_the_same_parameters():
     def methods(kind):
         named = {name: one for name, one in vars(kind).items() if inspect.isfunction(one)}
-        shared = [name for name in named if name == "__init__" or not name.startswith("_")]
+        shared = [name for name in named if not name.startswith("_")]
         return {n: inspect.signature(named[n]).parameters for n in shared if "close" not in n}
 
     assert methods(th.Client) == methods(th.AsyncClient)
