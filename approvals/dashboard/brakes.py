@@ -12,7 +12,6 @@ from agents import agent_actions
 from agents.models import Agent, Person
 from approvals import eligibility, staffing
 from approvals.dashboard.access import check_admin, signed_in
-from approvals.dashboard.listing import Queue
 from toolhub.calls import brakes, policies
 from toolhub.calls.models import Call, Registration
 from toolhub.calls.refusals import NotFound
@@ -37,7 +36,6 @@ def page(request: HttpRequest, person: Person) -> HttpResponse:
         "is_paused": policies.in_force().is_paused,
         "tools": [(one.name, one.is_enabled, by_tool.get(one.name, 0)) for one in tools],
         "agents": [(one.name, one.is_active, by_agent.get(one.pk, 0)) for one in agents],
-        "total": Queue(person).total,
     }
     return render(request, "dashboard/brakes/page.html", context)
 
@@ -71,6 +69,5 @@ def stuck(request: HttpRequest, person: Person) -> HttpResponse:
     context = {
         "calls": shown,
         "shortfalls": eligibility.shortfalls(calls),
-        "total": Queue(person).total,
     }
     return render(request, "dashboard/brakes/stuck.html", context)

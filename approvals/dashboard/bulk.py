@@ -14,7 +14,7 @@ from agents.models import Person
 from approvals import deciding
 from approvals.dashboard.access import signed_in
 from approvals.dashboard.decision_form import ChoiceForm, cleaned, digest_to_reject
-from approvals.dashboard.listing import QUEUE_LENGTH, Queue, Row, rows_of
+from approvals.dashboard.listing import QUEUE_LENGTH, Row, rows_of
 from approvals.dashboard.obstacles import Obstacles
 from approvals.dashboard.story import Story
 from approvals.eligibility import as_reviewer
@@ -51,7 +51,7 @@ def page(request: HttpRequest, person: Person) -> HttpResponse:
         context["refusal"], status = refusal, refusal.status
     if "outcomes" not in context:
         context |= _offer(calls, decision, person)
-    return render(request, template, context | {"total": Queue(person).total}, status=status)
+    return render(request, template, context, status=status)
 
 
 def _named(values: Iterable[str]) -> dict[UUID, str]:

@@ -16,7 +16,6 @@ from approvals.dashboard.decision_form import CommentForm, cleaned
 from approvals.dashboard.differences import changes
 from approvals.dashboard.edit_fields import Entries
 from approvals.dashboard.edit_form import EditForm
-from approvals.dashboard.listing import Queue
 from approvals.dashboard.story import Story
 from toolhub.calls import quorum
 from toolhub.calls.models import Call, Kind
@@ -113,5 +112,4 @@ def _context(
         "form": form,
         "carried": edit_form.carried(carried, _owner(story.call)),
         "comment": request.POST.get("comment", ""),
-        "total": Queue(story.person).total,
     }

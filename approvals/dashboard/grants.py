@@ -13,7 +13,6 @@ from agents.models import Person
 from approvals import granting
 from approvals.dashboard import marks
 from approvals.dashboard.access import signed_in
-from approvals.dashboard.listing import Queue
 from toolhub.calls.models import Grant
 from toolhub.tools import jsontext
 
@@ -31,7 +30,6 @@ def page(request: HttpRequest, person: Person) -> HttpResponse:
     context = {
         "grants": shown,
         "rows": [(one, _values(one), granting.may_revoke(one, person)) for one in shown],
-        "total": Queue(person).total,
     }
     return render(request, "dashboard/grants.html", context)
 

@@ -15,7 +15,6 @@ from django.views.decorators.http import require_http_methods, require_POST
 from agents.agent_actions import find_agent
 from agents.models import Agent, Person
 from approvals.dashboard.access import signed_in
-from approvals.dashboard.listing import Queue
 from approvals.models import UNSENT_REMINDER, Delivery, State
 from approvals.notifications import destinations, links, sending
 from toolhub.calls.refusals import Refusal
@@ -39,7 +38,7 @@ def _for_admins(view: View) -> View:
 @_for_admins
 def page(request: HttpRequest, person: Person) -> HttpResponse:
     if request.method != "POST":
-        return _render(request, person)
+        return _render(request)
     is_webhook = request.POST.get("add") == "webhook"
     try:
         return _add_webhook(request, person) if is_webhook else _add_destination(request, person)
@@ -48,7 +47,7 @@ def page(request: HttpRequest, person: Person) -> HttpResponse:
         typed: dict[str, Any] = {key: request.POST.get(key) for key in ("name", "group", "agent")}
         typed |= {"topics": request.POST.getlist("topics")}
         form = "webhook_form" if is_webhook else "destination_form"
-        return _render(request, person, {form: typed, "refusal": str(refusal)}, refusal.status)
+        return _render(request, {form: typed, "refusal": str(refusal)}, refusal.status)
 
 
 @require_POST
@@ -90,11 +89,11 @@ def _add_webhook(request: HttpRequest, person: Person) -> HttpResponse:
         actor=person.actor,
     )
     # No redirect: the secret would have to wait in a cookie or the session.
-    return _render(request, person, {"added": added, "secret": secret})
+    return _render(request, {"added": added, "secret": secret})
 
 
 def _render(
-    request: HttpRequest, person: Person, extra: dict[str, Any] | None = None, status: int = 200
+    request: HttpRequest, extra: dict[str, Any] | None = None, status: int = 200
 ) -> HttpResponse:
     log = Delivery.objects.exclude(UNSENT_REMINDER).order_by("-changed_at", "-id")
     tried = log.filter(destination=OuterRef("pk"), attempts__gt=0).exclude(state=State.DROPPED)
@@ -116,7 +115,6 @@ def _render(
         "log_length": LOG_LENGTH,
         "kept_days": sending.KEPT.days,
         "only_problems": only_problems,
-        "total": Queue(person).total,
         **(extra or {}),
     }
     return render(request, "dashboard/notifications/page.html", context, status=status)

@@ -18,7 +18,6 @@ from agents.person_actions import known_groups
 from approvals import staffing, trying
 from approvals.dashboard import marks, policy_diff
 from approvals.dashboard.access import check_admin, signed_in
-from approvals.dashboard.listing import Queue
 from toolhub.calls import applying, catalogue, past, policies
 from toolhub.calls.backtest import Backtest
 from toolhub.calls.models import Call, PolicyVersion
@@ -64,7 +63,7 @@ def page(request: HttpRequest, person: Person) -> HttpResponse:
     current = policies.current_version()
     if request.method != "POST":
         context = {"draft": current.text if current else STARTER, "began": _number(current)}
-        return _render(request, person, context)
+        return _render(request, context)
     check_admin(person, "change the policy")
     form = request.POST
     text = form.get("text", "").removeprefix("\ufeff").replace("\r\n", "\n")
@@ -84,12 +83,12 @@ def page(request: HttpRequest, person: Person) -> HttpResponse:
         status = 422
     except Refusal as refusal:
         context["refusal"], status = str(refusal), refusal.status
-    return _render(request, person, context, status)
+    return _render(request, context, status)
 
 
 @require_safe
 @signed_in
-def version(request: HttpRequest, person: Person, number: int) -> HttpResponse:
+def version(request: HttpRequest, _person: Person, number: int) -> HttpResponse:
     shown = get_object_or_404(PolicyVersion, id=number)
     before = PolicyVersion.objects.filter(id__lt=number).order_by("id").last()
     context = {
@@ -98,7 +97,6 @@ def version(request: HttpRequest, person: Person, number: int) -> HttpResponse:
         "in_force": shown == policies.current_version(),
         "hunks": policy_diff.hunks(before.text, shown.text) if before else [],
         "whole": [policy_diff.numbered(shown.text)],
-        "total": Queue(person).total,
     }
     return render(request, "dashboard/policy/version.html", context)
 
@@ -176,9 +174,7 @@ def _backtest(draft: Policy) -> Context:
     }
 
 
-def _render(
-    request: HttpRequest, person: Person, extra: Context, status: int = 200
-) -> HttpResponse:
+def _render(request: HttpRequest, extra: Context, status: int = 200) -> HttpResponse:
     current = policies.current_version()
     versions = Paginator(PolicyVersion.objects.defer("text").order_by("-id"), VERSIONS_A_PAGE)
     context = {
@@ -188,7 +184,6 @@ def _render(
         "versions": versions.get_page(request.GET.get("page")),
         "tools": sorted(catalogue.offered()),
         "agents": Agent.objects.order_by("name").values_list("name", flat=True),
-        "total": Queue(person).total,
         **extra,
     }
     return render(request, "dashboard/policy/page.html", context, status=status)

@@ -90,6 +90,14 @@ def test_a_traceback_is_for_admins_only(hub, sign_in, role):
         assert ("test_call_page.py" in page) == (role == "admin")
 
 
+def test_every_kind_of_page_counts_the_waiting_calls(hub, reviewer):
+    url = hub.submit().get_absolute_url()
+
+    for path in ("/", url, f"{url}/edit", "/calls/bulk", "/grants", "/history"):
+        page = reviewer.get(path).text
+        assert ("<title>(1) " in page, 'data-count="1"' in page) == (True, True), path
+
+
 def test_repairs_are_listed(hub, reviewer):
     call = hub.submit(arguments={"order_id": "A-1", "amount": "12"})
     shown = words(section(reviewer.get(call.get_absolute_url()).text, "arguments"))
