@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 
-from agents.access import find_call
+from agents.access import find_call, may_audit
 from agents.models import Person
 from toolhub.calls.models import Call
 from toolhub.calls.refusals import NotFound
 
 View = Callable[..., HttpResponse]
+Found = TypeVar("Found")
 
 
 def signed_in(view: View) -> View:
@@ -38,8 +39,17 @@ def check_admin(person: Person, action: str) -> None:
         raise PermissionDenied(f"Only admins can {action}.")
 
 
-def call_or_404(person: Person, call_id: UUID) -> Call:
+def check_auditor(person: Person, action: str) -> None:
+    if not may_audit(person):
+        raise PermissionDenied(f"Only auditors and admins can {action}.")
+
+
+def or_404(find: Callable[..., Found], *key: object) -> Found:
     try:
-        return find_call(person, call_id)
+        return find(*key)
     except NotFound:
         raise Http404 from None
+
+
+def call_or_404(person: Person, call_id: UUID) -> Call:
+    return or_404(find_call, person, call_id)

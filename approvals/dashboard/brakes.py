@@ -3,7 +3,6 @@
 from django.contrib import messages
 from django.core.exceptions import BadRequest
 from django.core.paginator import Paginator
-from django.db.models import Count
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
@@ -12,10 +11,10 @@ from agents import agent_actions
 from agents.models import Agent, Person
 from approvals import eligibility, staffing
 from approvals.dashboard.access import check_admin, signed_in
+from approvals.dashboard.directory.usage import waiting_by
 from toolhub.calls import brakes, policies
 from toolhub.calls.models import Call, Registration
 from toolhub.calls.refusals import NotFound
-from toolhub.calls.status import WAITING
 
 CALLS_A_PAGE = 50
 
@@ -27,9 +26,7 @@ def page(request: HttpRequest, person: Person) -> HttpResponse:
         check_admin(person, "use the brakes")
         messages.success(request, _switch(request, person))
         return redirect("brakes")
-    waiting = Call.objects.filter(status__in=WAITING)
-    by_tool = dict(waiting.values_list("tool").annotate(Count("id")))
-    by_agent = dict(waiting.values_list("agent").annotate(Count("id")))
+    by_tool, by_agent = waiting_by("tool"), waiting_by("agent")
     tools = Registration.objects.exclude(version=None).order_by("name")
     agents = Agent.objects.order_by("name")
     context = {

@@ -1,12 +1,9 @@
 """The admins' page of destinations, webhooks and deliveries."""
 
-from collections.abc import Callable
-from functools import wraps
 from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
-from django.core.exceptions import PermissionDenied
 from django.db.models import OuterRef, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -14,29 +11,20 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from agents.agent_actions import find_agent
 from agents.models import Agent, Person
-from approvals.dashboard.access import signed_in
+from approvals.dashboard.access import check_admin, signed_in
 from approvals.models import UNSENT_REMINDER, Delivery, State
 from approvals.notifications import destinations, links, sending
 from toolhub.calls.refusals import Refusal
 
 LOG_LENGTH = 100
 
-View = Callable[..., HttpResponse]
-
-
-def _for_admins(view: View) -> View:
-    @wraps(view)
-    def gate(request: HttpRequest, person: Person, **route: Any) -> HttpResponse:
-        if not person.is_admin:
-            raise PermissionDenied("Only admins can see and change notifications.")
-        return view(request, person, **route)
-
-    return signed_in(gate)
+_ACTION = "see and change notifications"
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
-@_for_admins
+@signed_in
 def page(request: HttpRequest, person: Person) -> HttpResponse:
+    check_admin(person, _ACTION)
     if request.method != "POST":
         return _render(request)
     is_webhook = request.POST.get("add") == "webhook"
@@ -51,8 +39,9 @@ def page(request: HttpRequest, person: Person) -> HttpResponse:
 
 
 @require_POST
-@_for_admins
+@signed_in
 def send_test(request: HttpRequest, person: Person, destination_id: UUID) -> HttpResponse:
+    check_admin(person, _ACTION)
     destination = get_object_or_404(destinations.in_use(), id=destination_id)
     if failure := destinations.send_test(destination).detail:
         messages.error(request, f"The test did not reach {destination.name}. {failure}")
@@ -62,8 +51,9 @@ def send_test(request: HttpRequest, person: Person, destination_id: UUID) -> Htt
 
 
 @require_POST
-@_for_admins
+@signed_in
 def remove(request: HttpRequest, person: Person, destination_id: UUID) -> HttpResponse:
+    check_admin(person, _ACTION)
     if destination := destinations.in_use().filter(id=destination_id).first():
         destinations.remove(destination, actor=person.actor)
         messages.success(request, f"{destination.name} was removed.")

@@ -15,9 +15,9 @@ from agents import keys
 from agents.models import Agent, Person
 from agents.names import duration, listed
 from agents.person_actions import find_person
-from approvals.dashboard.access import signed_in
+from approvals.dashboard.access import or_404, signed_in
 from approvals.dashboard.directory import usage
-from approvals.dashboard.directory.changing import Done, answer, check_access, or_404
+from approvals.dashboard.directory.changing import Done, answer, check_access
 from approvals.dashboard.directory.key_forms import ending_in, keys_of
 from toolhub.calls.models import Registration
 from toolhub.calls.refusals import Refusal

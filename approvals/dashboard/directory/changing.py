@@ -2,21 +2,19 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from cryptography.exceptions import InvalidTag
 from django.conf import settings
 from django.contrib import messages
-from django.core.exceptions import BadRequest, PermissionDenied
-from django.http import Http404, HttpRequest, HttpResponse
+from django.core.exceptions import BadRequest
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from agents.access import may_audit
 from agents.models import Person
+from approvals.dashboard.access import check_admin, check_auditor
 from toolhub.calls import crypto
-from toolhub.calls.refusals import NotFound, Refusal
-
-Found = TypeVar("Found")
+from toolhub.calls.refusals import Refusal
 
 _COOKIE = "toolhub_once"
 _COOKIE_SECONDS = 60
@@ -32,17 +30,9 @@ class Done:
 
 
 def check_access(request: HttpRequest, person: Person, subject: str) -> None:
-    if request.method == "POST" and not person.is_admin:
-        raise PermissionDenied(f"Only admins can change {subject}.")
-    if not may_audit(person):
-        raise PermissionDenied(f"Only admins and auditors can see {subject}.")
-
-
-def or_404(find: Callable[[str], Found], name: str) -> Found:
-    try:
-        return find(name)
-    except NotFound:
-        raise Http404 from None
+    if request.method == "POST":
+        check_admin(person, f"change {subject}")
+    check_auditor(person, f"see {subject}")
 
 
 def answer(

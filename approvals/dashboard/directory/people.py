@@ -10,8 +10,8 @@ from django.views.decorators.http import require_http_methods
 
 from agents import person_actions as actions
 from agents.models import Person, Role
-from approvals.dashboard.access import signed_in
-from approvals.dashboard.directory.changing import Done, answer, check_access, or_404
+from approvals.dashboard.access import or_404, signed_in
+from approvals.dashboard.directory.changing import Done, answer, check_access
 from approvals.dashboard.directory.key_forms import keys_of, token_forms
 from toolhub.calls import policies
 from toolhub.calls.refusals import Refusal

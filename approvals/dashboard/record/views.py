@@ -1,26 +1,26 @@
 from uuid import UUID
 
 from django.contrib import messages
-from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_POST, require_safe
 
-from agents.access import may_audit
 from agents.models import Person
-from approvals.dashboard.access import call_or_404, signed_in
+from approvals.dashboard.access import call_or_404, check_auditor, signed_in
 from approvals.dashboard.record import standing
 from toolhub.audit import custody, files
 from toolhub.audit.signatures import BrokenRecord
 from toolhub.calls import proving, verifier
 from toolhub.calls.refusals import Refusal
 
+_ACTION = "see the record and its proofs"
+
 
 @require_safe
 @signed_in
 def page(request: HttpRequest, person: Person) -> HttpResponse:
-    _check_auditor(person)
+    check_auditor(person, _ACTION)
     context = {
         "seal": standing.seal(),
         "verifications": standing.verifications(),
@@ -33,7 +33,7 @@ def page(request: HttpRequest, person: Person) -> HttpResponse:
 @require_safe
 @signed_in
 def progress(request: HttpRequest, person: Person) -> HttpResponse:
-    _check_auditor(person)
+    check_auditor(person, _ACTION)
     if (context := standing.under_way()).get("running"):
         return render(request, "dashboard/record/progress.html", context)
     return HttpResponse(status=204, headers={"HX-Refresh": "true"})
@@ -42,7 +42,7 @@ def progress(request: HttpRequest, person: Person) -> HttpResponse:
 @require_POST
 @signed_in
 def verify(request: HttpRequest, person: Person) -> HttpResponse:
-    _check_auditor(person)
+    check_auditor(person, _ACTION)
     try:
         file = request.FILES.get("checkpoint")
         kept = files.parse_checkpoint(file.read(), file.name or "") if file is not None else None
@@ -55,7 +55,7 @@ def verify(request: HttpRequest, person: Person) -> HttpResponse:
 @require_safe
 @signed_in
 def checkpoint(request: HttpRequest, person: Person) -> HttpResponse:
-    _check_auditor(person)
+    check_auditor(person, _ACTION)
     try:
         newest = custody.fresh_checkpoint()
     except BrokenRecord as error:
@@ -67,7 +67,7 @@ def checkpoint(request: HttpRequest, person: Person) -> HttpResponse:
 @require_safe
 @signed_in
 def public_key(request: HttpRequest, person: Person) -> HttpResponse:
-    _check_auditor(person)
+    check_auditor(person, _ACTION)
     try:
         key = custody.public_key()
     except BrokenRecord as error:
@@ -78,18 +78,13 @@ def public_key(request: HttpRequest, person: Person) -> HttpResponse:
 @require_safe
 @signed_in
 def receipt(request: HttpRequest, person: Person, call_id: UUID) -> HttpResponse:
-    _check_auditor(person)
+    check_auditor(person, _ACTION)
     call = call_or_404(person, call_id)
     try:
         text = proving.receipt_text(proving.receipt_for(call.id))
     except Refusal as error:
         return _refuse(request, str(error))
     return _download(f"toolhub-receipt-{call.id}.json", text, "application/json")
-
-
-def _check_auditor(person: Person) -> None:
-    if not may_audit(person):
-        raise PermissionDenied("Only auditors and admins can see the record and its proofs.")
 
 
 def _refuse(request: HttpRequest, why: str) -> HttpResponse:

@@ -5,18 +5,18 @@ from uuid import UUID
 
 from django import forms
 from django.contrib import messages
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
 from agents.models import Person
 from agents.runs import actions
-from agents.runs.models import Run, RunStatus
+from agents.runs.models import RunStatus
 from agents.runs.reading import Transcript
-from approvals.dashboard.access import check_admin, signed_in
+from approvals.dashboard.access import check_admin, or_404, signed_in
 from approvals.dashboard.fields import as_fields
 from toolhub.calls import catalogue
-from toolhub.calls.refusals import Conflict, NotFound
+from toolhub.calls.refusals import Conflict
 from toolhub.calls.status import UNFINISHED
 
 PAGE_SIZE = 50
@@ -60,7 +60,7 @@ def runs(request: HttpRequest, person: Person) -> HttpResponse:
 @require_safe
 @signed_in
 def run(request: HttpRequest, person: Person, run_id: UUID) -> HttpResponse:
-    found = _run_or_404(person, run_id)
+    found = or_404(actions.find, person, run_id)
     statuses = list(found.calls.order_by("id").values_list("status", flat=True))
     version = hashlib.sha256(repr([found.changed_at, statuses]).encode()).hexdigest()[:16]
     is_poll = "HX-Request" in request.headers
@@ -86,14 +86,7 @@ def cancel(request: HttpRequest, person: Person, run_id: UUID) -> HttpResponse:
     if request.method == "POST":
         check_admin(person, "cancel a run")
         try:
-            actions.cancel(person, _run_or_404(person, run_id).id)
+            actions.cancel(person, or_404(actions.find, person, run_id).id)
         except Conflict as conflict:
             messages.error(request, str(conflict))
     return redirect("run", run_id)
-
-
-def _run_or_404(person: Person, run_id: UUID) -> Run:
-    try:
-        return actions.find(person, run_id)
-    except NotFound:
-        raise Http404 from None
