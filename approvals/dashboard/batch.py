@@ -1,10 +1,10 @@
 """A batch, as the page of one of its calls lists it."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
 from approvals.dashboard.listing import rows_of
+from approvals.dashboard.seen import version_of
 from toolhub.calls.models import BatchEntry, Call
 
 
@@ -28,8 +28,7 @@ class BatchOf:
 
     @property
     def version(self) -> str:
-        state = repr([(call.status, call.digest) for call in self._calls])
-        return hashlib.sha256(state.encode()).hexdigest()[:16]
+        return version_of([(call.status, call.digest) for call in self._calls])
 
     @property
     def _calls(self) -> list[Call]:

@@ -1,6 +1,5 @@
 """All that a call's page tells one person. Each part is read only if a template asks for it."""
 
-import hashlib
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -23,6 +22,7 @@ from approvals.dashboard.marks import note_text, visible_json
 from approvals.dashboard.needs import Need, needs_of
 from approvals.dashboard.obstacles import Obstacles
 from approvals.dashboard.questions import Question, questions_of
+from approvals.dashboard.seen import version_of
 from approvals.dashboard.timeline import Entry, timeline_of
 from toolhub.calls import erasing
 from toolhub.calls.messages import error_of, message_for
@@ -84,7 +84,7 @@ class Story:
     @property
     def offer(self) -> str:
         """Changes whenever the form's buttons would."""
-        return _version([self.bar_to_approving, self.may_edit, bool(self.grant_form)])
+        return version_of([self.bar_to_approving, self.may_edit, bool(self.grant_form)])
 
     @property
     def may_cancel(self) -> bool:
@@ -110,7 +110,7 @@ class Story:
         notes = self.call.progress.count() if self.call.attempt else 0
         short = [need.available for need in self.needs]
         offers = self.offer, self.doubt and self.doubt.offer
-        return _version([self.call.revision, notes, self.warnings, short, offers])
+        return version_of([self.call.revision, notes, self.warnings, short, offers])
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -224,7 +224,3 @@ class Story:
     @cached_property
     def timeline(self) -> list[Entry]:
         return timeline_of(self.call)
-
-
-def _version(state: object) -> str:
-    return hashlib.sha256(repr(state).encode()).hexdigest()[:16]

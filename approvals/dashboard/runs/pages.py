@@ -1,6 +1,5 @@
 """The built-in agent's runs, and the transcript of one."""
 
-import hashlib
 from uuid import UUID
 
 from django import forms
@@ -15,6 +14,7 @@ from agents.runs.models import RunStatus
 from agents.runs.reading import Transcript
 from approvals.dashboard.access import check_admin, or_404, signed_in
 from approvals.dashboard.fields import as_fields
+from approvals.dashboard.seen import version_of
 from toolhub.calls import catalogue
 from toolhub.calls.refusals import Conflict
 from toolhub.calls.status import UNFINISHED
@@ -62,7 +62,7 @@ def runs(request: HttpRequest, person: Person) -> HttpResponse:
 def run(request: HttpRequest, person: Person, run_id: UUID) -> HttpResponse:
     found = or_404(actions.find, person, run_id)
     statuses = list(found.calls.order_by("id").values_list("status", flat=True))
-    version = hashlib.sha256(repr([found.changed_at, statuses]).encode()).hexdigest()[:16]
+    version = version_of([found.changed_at, statuses])
     is_poll = "HX-Request" in request.headers
     if is_poll and request.GET.get("seen") == version:
         return HttpResponse(status=204)
