@@ -21,8 +21,6 @@ _AXE = """only => axe.run({resultTypes: ["violations"], iframes: false, preload:
         .filter(rule => ["serious", "critical"].includes(rule.impact))
         .flatMap(rule => rule.nodes.map(node => `${rule.id}: ${node.html.slice(0, 120)}`)))"""
 
-expect.set_options(timeout=30_000)
-
 
 @pytest.fixture(scope="module")
 def services():

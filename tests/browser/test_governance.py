@@ -20,8 +20,6 @@ rules:
     approvals: 2
 """
 
-expect.set_options(timeout=30_000)
-
 
 @pytest.fixture(scope="module")
 def services():

@@ -19,7 +19,7 @@ def test_a_call_runs_once_after_approval_and_never_after_rejection(stack, browse
     assert stack.ledger("wanted") == 0
 
     page.get_by_role("button", name="Approve").dblclick()
-    expect(page.locator(".decided")).to_contain_text("Succeeded", timeout=30_000)
+    expect(page.locator(".decided")).to_contain_text("Succeeded")
     expect(page.locator("#arguments")).to_contain_text('"unwanted"')
     page.get_by_label("Reason or comment").fill("Not this one.")
     page.get_by_role("button", name="Reject").click()
@@ -27,7 +27,7 @@ def test_a_call_runs_once_after_approval_and_never_after_rejection(stack, browse
     assert "Not this one." in stack.finished(unwanted)["message"]
 
     stack.submit("change", {"label": "later"})
-    expect(page.locator("#arguments")).to_contain_text('"later"', timeout=30_000)
+    expect(page.locator("#arguments")).to_contain_text('"later"')
     assert (stack.ledger("wanted"), stack.ledger("unwanted")) == (1, 0)
 
     page.goto(f"{stack.url}/history")

@@ -13,8 +13,6 @@ rules:
     effect: allow
 """
 
-expect.set_options(timeout=30_000)
-
 
 @pytest.fixture(scope="module")
 def services():

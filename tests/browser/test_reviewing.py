@@ -31,8 +31,6 @@ QUESTIONS = [
     },
 ]
 
-expect.set_options(timeout=30_000)
-
 
 @pytest.fixture(scope="module")
 def services():

@@ -42,11 +42,11 @@ def test_an_admin_sets_up_a_webhook_and_a_reviewer_opts_in_to_alerts(new_stack, 
     assert len(receiver.requests) == 1
 
     stack.submit("change", {"label": "before opting in"})
-    expect(page).to_have_title("(1) Notifications · Toolhub", timeout=30_000)
+    expect(page).to_have_title("(1) Notifications · Toolhub")
     page.get_by_role("button", name="Desktop alerts: off").click()
     page.get_by_role("link", name="Queue").click()
     expect(page.get_by_role("button", name="Desktop alerts: on")).to_be_visible()
     stack.submit("change", {"label": "after opting in"})
-    expect(page).to_have_title("(2) Queue · Toolhub", timeout=30_000)
+    expect(page).to_have_title("(2) Queue · Toolhub")
     assert page.evaluate("raised") == ["2 calls wait for review."]
     assert complaints == []

@@ -3,7 +3,7 @@
 from contextlib import ExitStack, closing
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.rig.services import Postgres, Redis, need
 from tests.rig.stack import ROOT, Stack
@@ -57,6 +57,7 @@ def browser():
     # For a module only: while Playwright's event loop runs, Django refuses database access.
     chromium = need("chromium", "chromium-browser", "google-chrome")
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    expect.set_options(timeout=30_000)
     with (
         sync_playwright() as playwright,
         closing(playwright.chromium.launch(executable_path=chromium, args=quiet)) as launched,
