@@ -20,7 +20,8 @@ def secrets_in(call: ToolCall) -> list[str] | None:
     schema = definition.input_schema
     if not holds_secret(schema, schema):
         return None
-    sent = repair(call["arguments"], schema, fill_defaults=False, max_depth=settings.MAX_NESTING)
+    depth = settings.MAX_NESTING
+    sent = repair(call["arguments"], schema, fill_defaults=False, max_depth=depth, to_the_end=True)
     if in_place := mask(sent.value, sent.secret_paths)[1]:
         return in_place
     # With none in its place, it may be under a misspelt name.

@@ -4,11 +4,12 @@ from decimal import Decimal
 from typing import Any, Literal
 
 import pytest
-from pydantic import AliasPath, BaseModel, ConfigDict, EmailStr, Field
+from pydantic import AliasPath, BaseModel, ConfigDict, EmailStr, Field, SecretStr
 
 from tests.tools.making import parse, refusal, schema_of, taking, with_field
 from toolhub import define_tool
 from toolhub.tools import arguments
+from toolhub.tools.repair import repair
 
 
 class Line(BaseModel):
@@ -221,3 +222,39 @@ def test_parameters_may_have_the_names_of_pydantics_own_methods():
 
     sent = {"schema": "s", "json": True, "copy": 1, "model_name": "m"}
     assert parse(export, sent).frozen == sent
+
+
+@pytest.mark.parametrize(
+    ("annotation", "sent"),
+    [
+        (list[int] | None, ["x"] * 1000),
+        (list[Line], [{}] * 1000),
+        (list[Line | Order], [{"other": 1}] * 1000),
+        (list[list[str]], [[1] * 1000] * 10),
+        (dict[str, int], dict.fromkeys(map(str, range(1000)), "x")),
+    ],
+)
+def test_reading_stops_once_a_refusal_has_all_the_faults_that_it_lists(annotation, sent):
+    tool = with_field(annotation)
+    read = repair({"x": sent}, tool.input.full_schema, fill_defaults=False, max_depth=64)
+    assert read.size < 100
+    assert len(refusal(tool, {"x": sent}).errors) == 20
+
+
+def test_a_secret_behind_many_faults_can_still_be_found():
+    @define_tool
+    def sign_in(ids: list[int], password: SecretStr): ...
+
+    sent, schema = {"ids": ["x"] * 100, "password": "hunter22"}, sign_in.input.full_schema
+    read = repair(sent, schema, fill_defaults=False, max_depth=64, to_the_end=True)
+    assert read.secret_paths == [("password",)]
+
+
+def test_long_arguments_that_break_a_constraint_are_refused_with_their_first_faults():
+    by_model = with_field(list[Literal[2, 3]])
+    by_schema = taking(schema_of(x={"type": "array", "items": {"minimum": 2}}))
+    few, many = {"x": [1] * 30}, {"x": [1] * 30_000}
+
+    assert refusal(by_model, many).errors == refusal(by_model, few).errors
+    assert refusal(by_schema, many).errors == refusal(by_schema, few).errors[:1]
+    assert len(refusal(by_schema, few).errors) == 20

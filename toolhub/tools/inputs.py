@@ -5,7 +5,7 @@ import inspect
 import json
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, Literal
 
@@ -20,6 +20,7 @@ from toolhub.tools.typeschemas import TypeSchemas
 
 _MAX_SCHEMA_DEPTH = 200
 _MOST_ERRORS_READ = 1000
+_LONGEST_CHECKED_IN_FULL = 20_000
 _NOT_AN_EMAIL = "value is not a valid email address"
 
 
@@ -82,7 +83,7 @@ Input = ModelInput | SchemaInput
 def faults_of(error: ValidationError, data: Any) -> list[Fault]:
     """Pydantic's messages, reworded where they would quote the value."""
     faults = []
-    for one in error.errors(include_input=False, include_url=False)[:_MOST_ERRORS_READ]:
+    for one in _first_errors(error):
         message = one["msg"]
         if one["type"] == "union_tag_invalid":
             message = "{discriminator} must be one of {expected_tags}".format(**one["ctx"])
@@ -93,6 +94,17 @@ def faults_of(error: ValidationError, data: Any) -> list[Fault]:
         absent = one["loc"][-1:] if one["type"].startswith("missing") else ()
         faults.append(Fault((*_locate(one["loc"], data), *absent), message))
     return faults
+
+
+def _first_errors(error: ValidationError) -> Iterator[Any]:
+    """Pydantic gives all of its errors or none, and is much quicker to give them as text."""
+    if error.error_count() <= _MOST_ERRORS_READ:
+        yield from error.errors(include_input=False, include_url=False)
+        return
+    text, end = error.json(include_input=False, include_url=False), 0
+    for _ in range(_MOST_ERRORS_READ):
+        one, end = json.JSONDecoder().raw_decode(text, end + 1)
+        yield one
 
 
 def _locate(location: Path, data: Any) -> Path:
@@ -117,8 +129,14 @@ def schema_checker(schema: Schema) -> Callable[[Any], list[Fault]]:
         raise DefinitionError(f"its JSON Schema is not valid: {cause}") from None
 
     def check(value: Any) -> list[Fault]:
-        errors = islice(validator.iter_errors(value), _MOST_ERRORS_READ)
-        return [Fault(tuple(error.instance_path), error.message) for error in errors]
+        try:
+            validator.validate(value)
+        except jsonschema_rs.ValidationError as first:
+            # `iter_errors` builds every error before it gives one, which can take seconds.
+            is_long = len(jsontext.dumps(value)) > _LONGEST_CHECKED_IN_FULL
+            errors = [first] if is_long else islice(validator.iter_errors(value), _MOST_ERRORS_READ)
+            return [Fault(tuple(error.instance_path), error.message) for error in errors]
+        return []
 
     return check
 

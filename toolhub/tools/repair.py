@@ -43,23 +43,29 @@ class Repaired:
         return part.value
 
 
-def repair(raw: Any, schema: Schema, *, fill_defaults: bool, max_depth: int) -> Repaired:
-    """Mend `raw` to fit `schema`. Wrong types and unknown fields come back as faults."""
+def repair(
+    raw: Any, schema: Schema, *, fill_defaults: bool, max_depth: int, to_the_end: bool = False
+) -> Repaired:
+    """Mend `raw` to fit `schema`. Wrong types and unknown fields come back as faults.
+
+    Unless `to_the_end`, it stops once it has as many faults as a refusal lists.
+    """
     if raw is None or (isinstance(raw, str) and not raw.strip()):
         raw = {}
     if found := next(jsontext.faults(raw, max_depth), None):
         return Repaired(raw, faults=[found])
-    result = _Mender(schema, fill_defaults, max_depth).mend(raw, schema, ())
+    result = _Mender(schema, fill_defaults, max_depth, to_the_end).mend(raw, schema, ())
     if not result.faults and result.visits > _FREE_VISITS + _VISITS_A_VALUE * result.size:
         result.faults.append(Fault((), "nests too many alternatives to check; make it flatter"))
     return result
 
 
 class _Mender:
-    def __init__(self, root: Schema, fill_defaults: bool, max_depth: int) -> None:
+    def __init__(self, root: Schema, fill_defaults: bool, max_depth: int, to_the_end: bool) -> None:
         self.root = root
         self.fill_defaults = fill_defaults
         self.max_depth = max_depth
+        self._to_the_end = to_the_end
         self._options: dict[int, tuple[Any, list[Schema]]] = {}
         self._admitted: dict[int, set[str]] = {}
         self._settled: dict[int, set[type]] = {}
@@ -114,20 +120,31 @@ class _Mender:
         if not isinstance(value, dict | list) or not options:
             return Repaired(value)
         if isinstance(value, list):
-            attempts = likely = [self._array(value, option, path) for option in options]
+            attempts = likely = self._attempts(value, options, path)
         elif len(options) == 1:
             return self._object(value, options[0], path)
         else:
             tagged = [option for option in options if self._tags_match(value, option)] or options
             others = [one for one in options if one not in tagged and "discriminator" not in one]
-            likely = [self._object(value, option, path) for option in tagged]
-            attempts = likely + [self._object(value, option, path) for option in others]
+            attempts = self._attempts(value, tagged + others, path)
+            likely = attempts[: len(tagged)]
         best = min(likely, key=lambda attempt: (len(attempt.faults), len(attempt.repairs)))
         best.visits = sum(attempt.visits for attempt in attempts)
         # The validator may settle on any member that fits, so a secret of one is a secret.
         rivals = [one for one in likely if one is best or not one.faults]
         best.secret_paths = list(dict.fromkeys(at for one in rivals for at in one.secret_paths))
         return best
+
+    def _attempts(self, value: Any, options: list[Schema], path: Path) -> list[Repaired]:
+        """Where another member may fit, one that does not is read on, for its visits count."""
+        mend = self._array if isinstance(value, list) else self._object
+        before, self._to_the_end = self._to_the_end, self._to_the_end or len(options) > 1
+        attempts = [mend(value, option, path) for option in options]
+        self._to_the_end = before
+        return attempts
+
+    def _has_enough(self, result: Repaired) -> bool:
+        return len(result.faults) >= MAX_FAULTS and not self._to_the_end
 
     def _tags_match(self, value: dict[str, Any], schema: Schema) -> bool:
         """Whether the constant fields that tell a union's members apart point at this one."""
@@ -147,6 +164,8 @@ class _Mender:
             if part is not None:
                 item = self._mend_member(result, item, part, (*path, index))
             result.value.append(item)
+            if result.faults and self._has_enough(result):
+                break
         return result
 
     def _object(self, value: dict[str, Any], schema: Schema, path: Path) -> Repaired:
@@ -166,6 +185,8 @@ class _Mender:
                 result.repairs.append(Fault((*path, name), "null was read as not given"))
             else:
                 result.value[name] = self._mend_member(result, item, part, (*path, name))
+            if result.faults and self._has_enough(result):
+                break
         missing = [name for name in dict.fromkeys(required) if name not in value]
         result.faults += [Fault((*path, name), "is required") for name in missing]
         if self.fill_defaults:
