@@ -118,19 +118,30 @@ def test_saved_headers_are_not_sent_to_another_host(hub, admin, register, body, 
     assert change(hub, admin, body, url=moved, headers={}).json()["header_names"] == []
 
 
-def test_new_secrets_keep_approvals_and_each_change_is_recorded(
+def test_an_approval_does_not_follow_a_tool_to_another_account(hub, admin, register, body, service):
+    register()
+    approved = hub.decide(hub.submit("pay"))
+
+    change(hub, admin, body, headers={"X-Key": "new"})
+    sweep.follow_tools()
+
+    assert (hub.run(approved).status, service.requests) == ("pending", [])
+    hub.run(hub.decide(hub.get(approved)))
+    sent = service.requests[0].headers
+    assert (sent["X-Key"], sent["Authorization"]) == ("new", None)
+
+
+def test_a_new_signing_secret_keeps_approvals_and_each_change_is_recorded(
     hub, admin, register, body, service
 ):
     first = register().json()["signing_secret"]
     approved = hub.decide(hub.submit("pay"))
 
-    changed = change(hub, admin, body, headers={"X-Key": "new"}, rotate_signing_secret=True)
+    changed = change(hub, admin, body, headers=body["headers"], rotate_signing_secret=True)
     sweep.follow_tools()
 
     assert changed.json()["signing_secret"] not in (None, first)
     assert hub.run(approved).status == "succeeded"
-    sent = service.requests[0].headers
-    assert (sent["X-Key"], sent["Authorization"]) == ("new", None)
     waiting = hub.submit("pay")
     assert hub.api(admin).delete("/api/v1/tools/pay").status_code == 204
     assert (hub.run(hub.decide(waiting)).status, len(service.requests)) == ("denied", 1)

@@ -3,6 +3,7 @@
 import dataclasses
 import subprocess
 import sys
+import uuid
 
 import pytest
 
@@ -58,6 +59,14 @@ def test_votes_lapse_when_a_tool_is_pointed_elsewhere(hub, save):
     assert hub.run(call).status == "queued"
     sweep.follow_tools()
     assert hub.get(call).status == "pending"
+
+
+def test_a_server_registers_a_tool_that_its_release_builds_differently(hub, save):
+    save(url="here")
+    StoredTool.objects.update(spec={"url": "there"}, revision=uuid.uuid4())
+    hub.offer()
+    assert catalogue.current("far").origin["url"] == "there"
+    assert hub.run(approved(hub)).status == "succeeded"
 
 
 def test_a_held_tool_is_neither_offered_nor_run(hub, save):

@@ -120,6 +120,9 @@ def register() -> None:
         for name, tool in tools.items():
             if current.get(name) != tool.definition.digest:
                 set_current(tool.definition, actor=SERVER)
+        for name, tool in _stored.items():  # A new release may build one differently.
+            if current.get(name) != tool.definition.digest and (fresh := _shelf.tool(name)):
+                set_current(fresh.definition, actor=SERVER)
         for name, version in current.items():
             if version and name not in tools and name not in stored:
                 withdraw(name, "tool_removed", actor=SERVER)

@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+from toolhub.calls.crypto import keyed_hash
 from toolhub.sources.http.template import Template
 from toolhub.sources.models import StoredTool
 from toolhub.tools.context import ToolContext
@@ -70,4 +71,7 @@ def build(row: StoredTool) -> Tool:
         idempotent=spec.idempotent,
         timeout=spec.timeout + _SPARE_SECONDS,
     )
-    return dataclasses.replace(tool, origin={"kind": KIND, "method": spec.method, "url": spec.url})
+    origin = {"kind": KIND, "method": spec.method, "url": spec.url}
+    if secrets["headers"]:  # They can choose the account that a call acts on, so votes must lapse.
+        origin["headers"] = keyed_hash("headers", secrets["headers"])[:16]
+    return dataclasses.replace(tool, origin=origin)
