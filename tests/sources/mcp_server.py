@@ -151,6 +151,7 @@ if __name__ == "__main__":
         import uvicorn
 
         is_sse = sys.argv[2] == "sse"
-        app = guarded(sse_app(server) if is_sse else server.streamable_http_app())
+        http_app = server.streamable_http_app(json_response=sys.argv[2] == "json")
+        app = guarded(sse_app(server) if is_sse else http_app)
         lifespan = "off" if is_sse else "on"
         uvicorn.run(app, port=int(sys.argv[3]), log_level="error", lifespan=lifespan)

@@ -17,7 +17,9 @@ from tests.sources.mcp_server import PIXEL, TEXT, TOKEN, own_tools
 from tests.sources.servers import Upstream, file_of
 from toolhub.sources.mcp import child, connection, files, link, listing
 from toolhub.sources.mcp.looking import look_at
+from toolhub.sources.mcp.server import Server
 from toolhub.tools.errors import InvalidResult, NotSent, OutcomeUnknown, ToolError
+from toolhub.tools.masking import MASK
 
 ACCEPTED = listing.of(own_tools())
 
@@ -74,6 +76,31 @@ def test_every_kind_of_result_passes_through(linked):
     assert linked.call("count", "abc")["structuredContent"] == {"count": 3}
     assert len(linked.call("large")["content"][0]["text"]) == 2_000_000
     assert linked.news().tools == ACCEPTED
+
+
+def test_a_credential_is_masked_in_a_result(linked):
+    assert linked.call("echo", f"It is {TOKEN}.")["content"][0]["text"] == f"It is {MASK}."
+
+
+def test_an_ordinary_setting_is_masked_in_errors_and_left_in_results():
+    server = Server(
+        name="up",
+        transport="stdio",
+        command=["serve", "--quiet", "--api-key", "first-secret", "--token=second-secret"],
+        env={"NODE_ENV": "production", "GH_PAT": "third-secret", "DB": "pg://me:last-secret@db"},
+    )
+    text = "production first-secret second-secret third-secret last-secret"
+
+    assert server.result_scrubber()(text).split() == ["production", *[MASK] * 4]
+    assert server.scrubber()(text).split() == [MASK] * 5
+
+
+def test_a_json_reply_over_the_limit_is_not_read_and_costs_only_its_call(tmp_path, monkeypatch):
+    monkeypatch.setattr(child, "MAX_MESSAGE_BYTES", 1_000_000)
+    with Upstream(tmp_path, "json") as upstream, closing(Linked(upstream)) as linked:
+        with pytest.raises(OutcomeUnknown, match="sent a message of more than"):
+            linked.call("large")
+        assert linked.call("echo") and upstream.ledger("large") == 1
 
 
 def test_a_servers_own_errors_are_failures(linked):

@@ -15,6 +15,7 @@ from tests.rig.stack import ROOT, is_running
 from tests.rig.waiting import until
 from tests.sources.mcp_server import PIXEL, TEXT, TOKEN
 from tests.sources.servers import Upstream, file_of
+from toolhub.tools.masking import MASK
 
 STACK = {"CONCURRENCY": 3}
 
@@ -55,7 +56,7 @@ def test_the_whole_pool_shares_one_child(stack, upstream):
     who = run(stack, "up_who")["result"]["structuredContent"]
     children = [one.pid for one in stack.processes() if str(upstream.folder) in one.cmdline()]
     assert children == [who["pid"]]
-    assert who["env"]["TOKEN"] == TOKEN and not [one for one in who["env"] if "TOOLHUB" in one]
+    assert who["env"]["TOKEN"] == MASK and not [one for one in who["env"] if "TOOLHUB" in one]
     assert stack.cancel(held[0], wait=30)["status"] == "cancelled"
     until(lambda: upstream.ledger("cancelled a"))
     upstream.release("b")

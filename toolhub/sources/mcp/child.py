@@ -19,6 +19,7 @@ from toolhub.sources.mcp.server import Server, Unreachable
 from toolhub.tools import jsontext
 
 MAX_MESSAGE_BYTES = 64 * 1024**2
+TOO_LARGE = f"it sent a message of more than {MAX_MESSAGE_BYTES // 1024**2} MiB"
 LONGEST_LOG_LINE = 64 * 1024
 GRACE_SECONDS = 1
 
@@ -105,7 +106,7 @@ async def _read(
                 with contextlib.suppress(anyio.BrokenResourceError):
                     await heard.send(SessionMessage(message))
         except ValueError:
-            return ended(f"it sent a message of more than {MAX_MESSAGE_BYTES // 1024**2} MiB")
+            return ended(TOO_LARGE)
         await asyncio.wait([talk], timeout=GRACE_SECONDS)  # Its last words are the cause.
         await _exit_of(child, GRACE_SECONDS)
         return ended(_how_it_ended(child.returncode))

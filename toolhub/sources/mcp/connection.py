@@ -149,11 +149,13 @@ class Connection:
 
     def _http(self, *_: Any, **__: Any) -> httpx2.AsyncClient:
         """Reads have no limit of their own: each start, check and call has one."""
+        headers = httpx2.Headers(self.server.headers)
+        headers["Accept-Encoding"] = "identity"  # A reply is measured as it arrives.
         return httpx2.AsyncClient(
-            headers=self.server.headers,
+            headers=headers,
             timeout=httpx2.Timeout(10, read=None),
             verify=_tls(),
-            event_hooks={"response": [self._note_status]},
+            event_hooks={"response": [self._note_status, _limit_size]},
         )
 
     async def _note_status(self, response: httpx2.Response) -> None:
@@ -198,6 +200,34 @@ async def connect(server: Server, log: Callable[[str], None]) -> AsyncIterator[C
         if is_open or not {400, 404, 405}.intersection(statuses):
             break
     raise Unreachable(causes[-1] if is_open or statuses[-1:] in ([401], [403]) else causes[0])
+
+
+class _TooLarge(httpx2.RequestError, Unreachable):
+    """As a `RequestError`, it costs only its own request, and the SDK hands it on as the cause."""
+
+
+class _Limited(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            size += len(chunk)
+            if size > child.MAX_MESSAGE_BYTES:
+                raise _TooLarge(child.TOO_LARGE)
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+async def _limit_size(response: httpx2.Response) -> None:
+    """The SDK limits each event of a stream, but reads any other reply whole."""
+    is_events = response.headers.get("Content-Type", "").lower().startswith("text/event-stream")
+    if not (is_events and response.is_success):
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        response.stream = _Limited(response.stream)
 
 
 def _collect_statuses() -> list[int]:

@@ -27,6 +27,7 @@ class Link:
     def __init__(self, server: Server) -> None:
         self.server = server
         self.scrub = server.scrubber()
+        self._scrub_result = server.result_scrubber()
         self.users = 0
         """Calls that are running or about to."""
         self._running = 0
@@ -71,7 +72,8 @@ class Link:
                     f"The source {self.server.name} has changed this tool, "
                     "so it is held until an admin accepts the change."
                 )
-            return await self._send(connection, tool, arguments, progress)
+            result = await self._send(connection, tool, arguments, progress)
+            return dict(self._scrub_result(result))
         finally:
             self.users -= 1
 

@@ -8,6 +8,12 @@ from urllib.parse import parse_qsl, urlsplit
 from toolhub.tools.masking import Scrubber
 
 _SHORTEST_CREDENTIAL = 8
+_CREDENTIAL_NAME = re.compile(
+    r"(key|token|secret|password|credentials?|auth|authorization|cookie|(?<![a-z])(pass|pat))$",
+    re.IGNORECASE,
+)
+_OPTION = re.compile(r"(?<!\S)--([\w-]+)[ =](?!-)(\S+)")
+_PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 
 
 class Unreachable(Exception):
@@ -50,18 +56,32 @@ class Server:
 
     def scrubber(self) -> Scrubber:
         """Masks what might be a credential, where the server repeats it in an error or a log."""
-        parts = urlsplit(self.url)
-        values = [*self.env.values(), *self.headers.values(), *self.references]
-        values += [value.split()[-1] for value in self.headers.values() if value]
-        values += [value for _, value in parse_qsl(parts.query)]
-        values += re.findall(
-            r"://[^/:@\s]*:([^/@\s]+)@", " ".join([self.url, *self.command, *values])
-        )
-        return Scrubber(
-            value
-            for value in values
-            if len(value) >= _SHORTEST_CREDENTIAL and not _is_a_path_here(value)
-        )
+        values = [value for _, value in self._settings()]
+        return _scrubber([*values, *self.references, *self._credentials()])
+
+    def result_scrubber(self) -> Scrubber:
+        """Masks only credentials: a setting such as `production` is also a word in a file."""
+        return _scrubber(self._credentials())
+
+    def _settings(self) -> list[tuple[str, str]]:
+        """Names and values, with the token in a header such as `Bearer TOKEN`."""
+        tokens = [(name, value.split()[-1]) for name, value in self.headers.items() if value]
+        query = parse_qsl(urlsplit(self.url).query)
+        return [*self.env.items(), *self.headers.items(), *tokens, *query]
+
+    def _credentials(self) -> list[str]:
+        """The values whose names say that they are, and the passwords in addresses."""
+        settings, words = self._settings(), " ".join(self.command)
+        named = [*settings, *_OPTION.findall(words)]
+        texts = [self.url, words, *self.references, *(value for _, value in settings)]
+        passwords = _PASSWORD_IN_URL.findall(" ".join(texts))
+        return [*(value for name, value in named if _CREDENTIAL_NAME.search(name)), *passwords]
+
+
+def _scrubber(values: list[str]) -> Scrubber:
+    return Scrubber(
+        one for one in values if len(one) >= _SHORTEST_CREDENTIAL and not _is_a_path_here(one)
+    )
 
 
 def _is_a_path_here(value: str) -> bool:
