@@ -56,3 +56,7 @@ class Command(BaseCommand):
         for row in cells:
             self.stdout.write("  ".join(map(str.ljust, row, widths)).rstrip())
         return None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

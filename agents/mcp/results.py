@@ -5,10 +5,10 @@ from typing import Any
 from toolhub.calls.messages import has_result, message_for, text_for_model
 from toolhub.calls.models import Call, Kind
 from toolhub.calls.status import Status
+from toolhub.tools.definition import WAIT_TOOL
 
 Result = dict[str, Any]
 
-WAIT_TOOL = "toolhub_wait"
 CALL_META = "toolhub/call"
 
 

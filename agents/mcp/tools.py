@@ -14,16 +14,16 @@ from toolhub.calls.messages import invalid_message
 from toolhub.calls.models import Call
 from toolhub.calls.refusals import Refusal
 from toolhub.tools import arguments, dialects
-from toolhub.tools.definition import define_tool
+from toolhub.tools.definition import WAIT_TOOL, define_tool
 from toolhub.tools.errors import InvalidArguments
 
 INSTRUCTIONS = (
     "Some of these tools wait for a person's approval. Their reply then has an id and no outcome: "
-    f"do not call the tool again, but call {results.WAIT_TOOL} with that id."
+    f"do not call the tool again, but call {WAIT_TOOL} with that id."
 )
 
 
-@define_tool(name=results.WAIT_TOOL, read_only=True)
+@define_tool(name=WAIT_TOOL, read_only=True)
 def _wait(id: str) -> None:
     """Get the outcome of a call that was waiting for approval or still running.
 

@@ -18,6 +18,8 @@ from toolhub.tools.signature import declared_output, read_docstring, read_input,
 from toolhub.tools.tool import Tool
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+WAIT_TOOL = "toolhub_wait"
+"""The tool that /mcp adds to every agent's own."""
 
 Args = TypeVar("Args")
 Model = TypeVar("Model", bound=BaseModel)

@@ -26,10 +26,6 @@ def failure(fault: str, remedy: str) -> Finding:
     return Finding("FAIL", f"{fault} {remedy}")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def listed(names: Iterable[str], most: int = 8) -> str:
     names = list(names)
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

@@ -16,8 +16,9 @@ from django.db import connection
 from approvals.notifications import links
 from toolhub import environment
 from toolhub.calls import catalogue
+from toolhub.command import counted
 from toolhub.server import redis_bus
-from toolhub.server.doctor.findings import Findings, counted, failure, listed, ok, warning
+from toolhub.server.doctor.findings import Findings, failure, listed, ok, warning
 from toolhub.tools.loading import LoadError, load
 
 SHORTEST_SECRET = 50  # What `manage.py check --deploy` asks of the secret key.

@@ -16,7 +16,8 @@ from toolhub.calls import catalogue, installation, policies, unknowns
 from toolhub.calls.keeper import PRESENCE, live_workers
 from toolhub.calls.models import Registration
 from toolhub.calls.workforce import Workforce
-from toolhub.server.doctor.findings import Findings, counted, failure, listed, ok, warning
+from toolhub.command import counted
+from toolhub.server.doctor.findings import Findings, failure, listed, ok, warning
 
 MOST_SKEW_SECONDS = 2
 MOST_SEALING_LAG_SECONDS = 60

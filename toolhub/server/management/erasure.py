@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from toolhub.audit.actors import operator
 from toolhub.calls import erasing, retention
+from toolhub.command import counted
 
 MOST_DAYS = 36500
 
@@ -34,8 +35,7 @@ def run(older_than: int | None, call: UUID | None, dry_run: bool, **_: Any) -> s
             for erased in retention.erase_before(moment, actor=operator()):
                 count += erased
                 bar.update(erased)
-    calls = f"{count:,} call{'s' * (count != 1)}"
-    return f"{verb} {calls} that ended before {moment:%Y-%m-%d %H:%M} UTC."
+    return f"{verb} {counted(count, 'call')} that ended before {moment:%Y-%m-%d %H:%M} UTC."
 
 
 def _days(text: str) -> int:

@@ -21,7 +21,7 @@ from toolhub.sources.http import guard
 from toolhub.sources.http.template import Template
 from toolhub.sources.http.tool import KIND, MAX_TIMEOUT, METHODS, Spec
 from toolhub.sources.models import StoredTool
-from toolhub.tools.definition import NAME
+from toolhub.tools.definition import NAME, WAIT_TOOL
 from toolhub.tools.errors import DefinitionError, Fault, InvalidArguments
 from toolhub.tools.inputs import SchemaInput
 from toolhub.tools.schemas import alternatives
@@ -117,7 +117,7 @@ def _save(
 def _name_faults(name: str) -> Iterator[Fault]:
     if not NAME.fullmatch(name):
         yield Fault(("name",), "must be 1 to 64 letters, digits, '_' or '-'")
-    elif name == "toolhub_wait":
+    elif name == WAIT_TOOL:
         yield Fault(("name",), "is the name of Toolhub's own MCP tool")
 
 

@@ -9,9 +9,8 @@ from toolhub.calls.models import Registration
 from toolhub.sources import stored
 from toolhub.sources.mcp.listing import Described, fingerprint
 from toolhub.sources.models import Source, StoredTool
-from toolhub.tools.definition import NAME
+from toolhub.tools.definition import NAME, WAIT_TOOL
 
-_RESERVED = {"toolhub_wait"}
 _HEADINGS = {
     "title": "Title",
     "description": "Description",
@@ -71,7 +70,7 @@ def names_on_accepting(source: Source) -> dict[str, str]:
     """A name for each listed tool. Once given, it never changes."""
     names = {tool: name for tool, name in source.names.items() if tool in source.listed}
     taken = set(Registration.objects.exclude(version=None).values_list("name", flat=True))
-    taken |= set(StoredTool.objects.values_list("name", flat=True)) | _RESERVED
+    taken |= set(StoredTool.objects.values_list("name", flat=True)) | {WAIT_TOOL}
     taken = (taken - set(source.names.values())) | set(names.values())
     new = source.listed.keys() - names.keys()
     # Those that need no respelling choose first.

@@ -5,8 +5,8 @@ from django.conf import settings
 from django.core.management.base import CommandError, CommandParser
 
 from toolhub import command
+from toolhub.command import counted
 from toolhub.server.doctor.examination import examine
-from toolhub.server.doctor.findings import counted
 
 
 class Command(command.Command):

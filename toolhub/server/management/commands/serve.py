@@ -11,6 +11,7 @@ from agents.models import Agent, Person
 from toolhub import command
 from toolhub.calls import catalogue
 from toolhub.calls.installation import check_signing_key, only_server
+from toolhub.command import counted
 from toolhub.demo import setup as demo
 from toolhub.server import footprint, startup
 from toolhub.server.serving import Server
@@ -49,8 +50,7 @@ class Command(command.Command):
             Server(listener, specs, concurrency).run(on_ready)
 
     def _announce(self, address: str) -> None:
-        count = len(catalogue.offered())
-        self.say(f"Toolhub is ready at {address} with {count} tool{'s' * (count != 1)}.")
+        self.say(f"Toolhub is ready at {address} with {counted(len(catalogue.offered()), 'tool')}.")
 
     def _suggest_next_steps(self) -> None:
         if not catalogue.offered():

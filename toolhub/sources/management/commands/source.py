@@ -7,6 +7,7 @@ from django.core.management.base import CommandError, CommandParser
 
 from toolhub import command
 from toolhub.audit.actors import operator
+from toolhub.command import counted
 from toolhub.sources.mcp import actions, drift, files, listing
 from toolhub.sources.mcp.server import Server
 from toolhub.sources.mcp.sighting import Sighting, tidy
@@ -80,11 +81,11 @@ class Command(command.Command):
                 raise CommandError("Nothing was accepted.")
         wanted = drift.digest(source) if digest is None else digest.strip().lower()
         source = actions.accept(source.name, wanted, actor=operator())
-        return self.say(f"Accepted. {source.name} offers {_count(len(source.names), 'tool')}.")
+        return self.say(f"Accepted. {source.name} offers {counted(len(source.names), 'tool')}.")
 
     def run_remove(self, name: str, **_: Any) -> None:
         source = actions.remove(name, actor=operator())
-        self.say(f"Removed {source.name} and its {_count(len(source.names), 'tool')}.")
+        self.say(f"Removed {source.name} and its {counted(len(source.names), 'tool')}.")
 
     def _all(self) -> list[Source]:
         sources = list(Source.objects.order_by("name"))
@@ -98,7 +99,7 @@ class Command(command.Command):
             for line in seen.lines[-LAST_WORDS:]:
                 self.say(f"    {line}")
             return
-        self._print(f"{source.name}: {_count(len(source.names), 'tool')}, {_state(source)}")
+        self._print(f"{source.name}: {counted(len(source.names), 'tool')}, {_state(source)}")
         if with_tools:
             self._show_tools(source)
         self._show_changes(source)
@@ -150,10 +151,6 @@ def _fail_if_down(servers: list[Server], sightings: list[Sighting], remedy: str)
 
 def _state(source: Source) -> str:
     changes = len(drift.differing(source))
-    states = [f"{_count(changes, 'change')} held"] if changes else []
+    states = [f"{counted(changes, 'change')} held"] if changes else []
     states += [f"down: {source.error}"] if source.error else []
     return "; ".join(states) or "ok"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
