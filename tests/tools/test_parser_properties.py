@@ -155,7 +155,7 @@ def test_a_mebibyte_takes_at_most_one_step_a_value(steps):
 def test_a_mebibyte_of_unknown_fields_gets_a_short_answer(monkeypatch):
     searches = []
     monkeypatch.setattr(repair.difflib, "get_close_matches", lambda *_, n: searches.append(1))
-    error = refusal(with_field(list[Part]), {"x": [{"n" * 100: 1}] * 10_000})
+    error = refusal(with_field(list[Part] | list[int]), {"x": [{"n" * 100: 1}] * 10_000})
     assert (len(error.errors), len(searches)) == (20, 100)
 
 

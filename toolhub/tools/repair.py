@@ -86,8 +86,9 @@ class _Mender:
     def _mend_member(self, whole: Repaired, item: Any, schema: Any, path: Path) -> Any:
         """Mend an item or a field. Most are scalars of the right type, which need nothing."""
         if id(schema) not in self._settled:
-            is_plain = not any(is_secret(one) or choices_of(one) for one in self.options(schema))
-            kinds = self.admitted(schema) if is_plain else set()
+            kinds = set() if any(map(is_secret, self.options(schema))) else self.admitted(schema)
+            if any(map(choices_of, self.options(schema))):
+                kinds = kinds - {"string"}  # It may need to be matched to a choice.
             self._settled[id(schema)] = {_SCALARS[kind] for kind in kinds & _SCALARS.keys()}
         if type(item) not in self._settled[id(schema)]:
             return whole.absorb(self.mend(item, schema, path))
