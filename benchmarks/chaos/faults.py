@@ -11,6 +11,7 @@ import psutil
 from benchmarks.chaos.ledger import Ledger
 from tests.rig.services import free_port
 from tests.rig.stack import is_running
+from tests.rig.waiting import until
 
 LEASE_SECONDS = 2
 PAUSE_SECONDS = LEASE_SECONDS + 1
@@ -78,8 +79,10 @@ class Cluster:
         return next(iter(pool), None)
 
     def kill(self, *processes):
+        """Return once they are dead, or the next fault could take them for its victim's."""
         self.killed.update(process.pid for process in processes)
         _signal(processes, signal.SIGKILL)
+        until(lambda: not any(map(is_running, processes)))
 
     def start_again(self, member):
         member.process.wait()
@@ -107,7 +110,7 @@ def kill_pool_parent(cluster, member, chance):
 
 
 def kill_pool_child(cluster, member, chance):
-    cluster.kill(cluster.busy_process_of(member))
+    cluster.kill(until(lambda: cluster.busy_process_of(member), 60))
 
 
 def pause(cluster, member, chance):
