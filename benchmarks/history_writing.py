@@ -22,7 +22,7 @@ from toolhub.audit import sealing
 from toolhub.audit.actors import operator
 from toolhub.audit.models import Event
 from toolhub.calls import applying, catalogue, submission
-from toolhub.calls.models import Call
+from toolhub.calls.models import Batch, Call
 from toolhub.tools.loading import Toolbox
 from toolhub.tools.tool import Tool
 
@@ -95,8 +95,9 @@ def _store(copier, count):
             due = bisect(waiting, call_time(rows[Call][-1]), key=event_time)
             rows[Event], later = waiting[:due], waiting[due:]
             with transaction.atomic():
-                for table, some in rows.items():
-                    _insert(table, copier.columns(table), some)
+                # While a row lacks its parent, SQLite searches for children of every new row.
+                for table in sorted(rows, key=lambda table: table is not Batch):
+                    _insert(table, copier.columns(table), rows[table])
             sealing.seal()
             bar.update(len(rows[Call]))
     with transaction.atomic():
