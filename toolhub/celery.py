@@ -1,19 +1,16 @@
 """The Celery application. Its one task takes a call's id, and believes nothing else it is sent."""
 
-import sys
-
 from celery import Celery
 from django.conf import settings
 
-RUN_TASK = "toolhub.run"
 LOCAL_QUEUE = "calls"
 
 
 def build(namespace: str) -> Celery:
     """`namespace` keeps this installation's keys apart from others in the same Redis."""
-    path = list(sys.path)
-    app = Celery("toolhub", set_as_current=False)
-    sys.path[:] = path  # Celery puts the current folder first, where any file could hide a module.
+    # Celery's fixup for Django would close the database's connection around each task, and put
+    # the current folder first on the path, where any file could hide a module.
+    app = Celery("toolhub", set_as_current=False, fixups=[])
     app.conf.update(
         accept_content=["json"],
         task_default_queue=LOCAL_QUEUE,
@@ -26,7 +23,6 @@ def build(namespace: str) -> Celery:
         worker_proc_alive_timeout=300,  # Each pool process imports the tools as it starts.
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
-        CELERY_DB_REUSE_MAX=10**9,  # Or Celery reconnects to the database for each task.
     )
     if not settings.REDIS_URL:
         app.conf.update(

@@ -10,7 +10,8 @@ from celery import Celery
 from tests.rig.services import Postgres, Redis
 from tests.rig.stack import ROOT, Stack
 from tests.rig.waiting import until
-from toolhub.celery import LOCAL_QUEUE, RUN_TASK
+from toolhub.celery import LOCAL_QUEUE
+from toolhub.server.tasks import RUN_TASK
 
 
 @pytest.fixture(scope="module")

@@ -9,13 +9,11 @@ from typing import Any
 from kombu.transport import memory
 
 
-class Channel(memory.Channel):
-    def _put(self, queue: str, message: Any, **_: Any) -> None:
-        Transport.consuming._deliver(message, queue)
+def deliver(message: dict[str, Any], queue: str) -> None:
+    Transport.consuming._deliver(message, queue)
 
 
 class Transport(memory.Transport):
-    Channel = Channel
     implements = memory.Transport.implements.extend(asynchronous=True)
     consuming: "Transport"
 

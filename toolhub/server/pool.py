@@ -13,15 +13,16 @@ import warnings
 from queue import Empty
 from typing import Any
 
-from celery import Celery, bootsteps, signals
+from celery import bootsteps, signals
 from celery.apps import worker as celery_worker
 from django.conf import settings
 
-from toolhub.celery import LOCAL_QUEUE, RUN_TASK, build
-from toolhub.server import footprint
+from toolhub.celery import LOCAL_QUEUE, build
+from toolhub.server import footprint, memory_broker
 from toolhub.server.plan import Plan
 from toolhub.server.pool_process import PoolProcess
 from toolhub.server.processes import kill_session
+from toolhub.server.tasks import RUN_TASK, task_message
 
 logger = logging.getLogger(__name__)
 
@@ -31,8 +32,8 @@ def main(plan_text: str) -> None:
     app = build(plan.namespace)
     if settings.REDIS_URL:
         _skip_unreadable_messages()
-    process = PoolProcess(app, plan)
-    orders = Orders(app, plan)
+    process = PoolProcess(plan)
+    orders = Orders(plan)
 
     @app.task(name=RUN_TASK, shared=False)
     def run(call_id: Any = None) -> None:
@@ -51,7 +52,6 @@ def main(plan_text: str) -> None:
     signals.worker_process_init.connect(process.start, weak=False)
     signals.setup_logging.connect(_keep_our_logging, weak=False)
     threading.Thread(target=orders.stop_on_hang_up, name="lifeline", daemon=True).start()
-    os.environ["CELERY_SKIP_CHECKS"] = "1"
     # Its advice, the option --uid, does not exist here; and no message is ever unpickled.
     warnings.filterwarnings("ignore", message="You're running the worker with superuser")
     worker = Worker(
@@ -95,10 +95,9 @@ def _keep_our_logging(**_: Any) -> None:
 class Orders:
     """What the supervisor asks for: to run a call (embedded), or to listen to other queues."""
 
-    def __init__(self, app: Celery, plan: Plan) -> None:
+    def __init__(self, plan: Plan) -> None:
         self.socket = socket.socket(fileno=plan.orders_fd)
         self.socket.set_inheritable(False)
-        self._app = app
         self._queues = set(plan.queues)
         self._unread = b""
 
@@ -110,7 +109,7 @@ class Orders:
         for line in lines:
             order, value = json.loads(line)
             if order == "run":
-                self._app.send_task(RUN_TASK, args=[value], queue=LOCAL_QUEUE, ignore_result=True)
+                memory_broker.deliver(task_message(value, LOCAL_QUEUE), LOCAL_QUEUE)
             else:
                 self._listen_to(set(value), consumer)
 

@@ -9,7 +9,6 @@ import socket
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from celery import Celery
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, close_old_connections
 
@@ -32,8 +31,7 @@ logger = logging.getLogger(__name__)
 
 
 class PoolProcess:
-    def __init__(self, app: Celery, plan: Plan) -> None:
-        self._app = app
+    def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._worker = WorkerIdentity(UUID(plan.worker_id), plan.name)
         self._reports = socket.socket(fileno=plan.reports_fd)
@@ -52,7 +50,7 @@ class PoolProcess:
         if settings.REDIS_URL:
             from toolhub.server import redis_bus
 
-            self._publisher = redis_bus.Publisher(self._app, self._plan.namespace)
+            self._publisher = redis_bus.Publisher(self._plan.namespace)
         hints.connect(self._publisher or self._report)
         try:
             catalogue.hold(load(self._plan.specs))

@@ -1,5 +1,6 @@
 """Hints through Redis: `run` as a Celery message, the rest by pub/sub."""
 
+import json
 import logging
 import queue
 import threading
@@ -8,18 +9,18 @@ from collections.abc import Callable
 from functools import cache
 
 import redis
-from celery import Celery
 from django.conf import settings
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from toolhub.calls.hints import Hint
-from toolhub.celery import RUN_TASK
+from toolhub.server.tasks import task_message
 
 logger = logging.getLogger(__name__)
 
 _BACKLOG = 10_000
 _QUIET_SECONDS = 5
+_GATHERING_SECONDS = 0.1
 
 
 @cache
@@ -34,12 +35,17 @@ def client() -> redis.Redis:
 
 
 class Publisher:
-    """Sends from a thread of its own, so that a Redis that is down or paused delays no request."""
+    """Sends from a thread of its own, so that a Redis that is down or paused delays no request.
 
-    def __init__(self, app: Celery, namespace: str) -> None:
-        self._app = app
-        self._channel = f"{namespace}:hints"
+    Only streams of events wait for `changed`, so those hints are gathered for a moment, and go
+    with the next message or not at all if the call finishes first.
+    """
+
+    def __init__(self, namespace: str) -> None:
+        self._namespace = namespace
         self._hints: queue.Queue[Hint] = queue.Queue(_BACKLOG)
+        self._gathered: dict[str, str] = {}
+        self._due_at = 0.0
         threading.Thread(target=self._work, name="publisher", daemon=True).start()
 
     def __call__(self, hint: Hint) -> None:
@@ -52,7 +58,7 @@ class Publisher:
     def _work(self) -> None:
         is_down = False
         while True:
-            hint = self._hints.get()
+            hint = self._next()
             try:
                 self._publish(hint)
                 is_down = False
@@ -60,13 +66,31 @@ class Publisher:
                 if not is_down:
                     logger.warning("Redis is unavailable; calls wait until it is back: %s", error)
                 is_down = True
-            self._hints.task_done()
+            if hint:
+                self._hints.task_done()
 
-    def _publish(self, hint: Hint) -> None:
-        if hint.kind == "run":
-            self._app.send_task(RUN_TASK, args=[hint.id], queue=hint.queue, ignore_result=True)
-        else:
-            client().publish(self._channel, f"{hint.kind} {hint.id}")
+    def _next(self) -> Hint | None:
+        """A hint that cannot wait, or None when those that were gathered are due."""
+        while not self._gathered or (left := self._due_at - time.monotonic()) > 0:
+            try:
+                hint = self._hints.get(timeout=left if self._gathered else None)
+            except queue.Empty:
+                break
+            if hint.kind != "changed":
+                return hint
+            if not self._gathered:
+                self._due_at = time.monotonic() + _GATHERING_SECONDS
+            self._gathered[hint.id] = hint.kind
+            self._hints.task_done()
+        return None
+
+    def _publish(self, hint: Hint | None) -> None:
+        if hint and hint.kind == "run":
+            message = json.dumps(task_message(hint.id, hint.queue))
+            client().lpush(f"{self._namespace}:{hint.queue}", message)
+            return
+        news, self._gathered = self._gathered | ({hint.id: hint.kind} if hint else {}), {}
+        client().publish(f"{self._namespace}:hints", json.dumps(news))
 
 
 def subscribe(namespace: str, hear: Callable[[Hint], object]) -> None:
@@ -76,7 +100,7 @@ def subscribe(namespace: str, hear: Callable[[Hint], object]) -> None:
         while True:
             try:
                 _listen(f"{namespace}:hints", hear)
-            except (redis.RedisError, OSError, ValueError):
+            except (redis.RedisError, OSError, ValueError, AttributeError):
                 time.sleep(0.5)
 
     threading.Thread(target=listen, name="subscriber", daemon=True).start()
@@ -91,5 +115,5 @@ def _listen(channel: str, hear: Callable[[Hint], object]) -> None:
             if was_quiet := message is None:
                 subscription.ping()
             elif message["type"] == "message":
-                kind, _, call_id = message["data"].partition(" ")
-                hear(Hint("finished" if kind == "finished" else "changed", call_id))
+                for call_id, kind in json.loads(message["data"]).items():
+                    hear(Hint("finished" if kind == "finished" else "changed", call_id))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import socket
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -41,10 +42,9 @@ class Server:
         self._waiters = Waiters(self._loop)
         self._worker: Supervisor | None = None
         if settings.REDIS_URL:
-            from toolhub import celery  # Here, because an embedded server needs neither.
-            from toolhub.server import redis_bus
+            from toolhub.server import redis_bus  # Here, because an embedded server needs none.
 
-            self._publisher = redis_bus.Publisher(celery.build(namespace()), namespace())
+            self._publisher = redis_bus.Publisher(namespace())
             redis_bus.subscribe(namespace(), self._waiters.hear)
             hints.connect(self._publisher)
         else:
@@ -54,6 +54,7 @@ class Server:
     def run(self, on_ready: Callable[[], object]) -> None:
         """Serve until told to stop. `on_ready` runs on a thread once a call could be made."""
         server = _Uvicorn(_config(self._waiters))
+        gc.freeze()  # Or each full collection would stall every request to walk the modules.
         jobs = self._background()
         for job in jobs:
             job.start()

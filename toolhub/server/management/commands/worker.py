@@ -5,7 +5,7 @@ from django.conf import settings
 from django.core.management.base import CommandError, CommandParser
 from django.db import connection
 
-from toolhub import celery, command
+from toolhub import command
 from toolhub.calls import capacity, catalogue, hints
 from toolhub.calls.installation import namespace
 from toolhub.server import startup
@@ -39,7 +39,7 @@ class Command(command.Command):
             self.say("No tools yet. For the server's Python tools, give --tools or TOOLHUB_TOOLS.")
         _serve_only([name for given in queue for name in given.split(",")])
         signals = startup.StopSignals()
-        publisher = Publisher(celery.build(namespace()), namespace())
+        publisher = Publisher(namespace())
         hints.connect(publisher)
         connection.close()
         supervisor = Supervisor(specs, concurrency, publisher)
