@@ -1,6 +1,5 @@
 """What each caller may see of, and do to, a call."""
 
-from contextlib import suppress
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -10,6 +9,8 @@ from toolhub.calls import cancelling
 from toolhub.calls.models import Batch, Call
 from toolhub.calls.refusals import Forbidden, NotFound
 from toolhub.database.statements import Select
+
+NO_SUCH_CALL = "There is no call with this id."
 
 _with_id = Select(lambda call_id: Call.objects.select_related("agent").filter(id=call_id))
 
@@ -25,12 +26,17 @@ def visible_calls(caller: Caller) -> QuerySet[Call]:
 
 def find_call(caller: Caller, call_id: UUID | str) -> Call:
     """Another agent's call is as absent as one that never was."""
-    with suppress(ValueError):
-        call_id = UUID(str(call_id))
-    for call in _with_id(call_id) if isinstance(call_id, UUID) else ():
+    for call in _with_id(call_id_in(call_id)):
         if not isinstance(caller, Agent) or call.agent_id == caller.pk:
             return call
-    raise NotFound("There is no call with this id.")
+    raise NotFound(NO_SUCH_CALL)
+
+
+def call_id_in(text: UUID | str) -> UUID:
+    try:
+        return UUID(str(text))
+    except ValueError:
+        raise NotFound(NO_SUCH_CALL) from None
 
 
 def find_batch(caller: Caller, batch_id: UUID | str) -> Batch:

@@ -66,7 +66,7 @@ class DecisionsView(APIView):
     def post(self, request: Request, id: str) -> HttpResponse:
         reviewer = as_reviewer(caller_of(request))
         wait, body = bodies.wait_of(request), bodies.read_body(request, DecisionBody)
-        call_id = access.find_call(reviewer, id).id
+        call_id = access.call_id_in(id)
         said: dict[str, Any] = {
             "digest": body.digest,
             "by": reviewer,

@@ -111,5 +111,5 @@ def vote(call: Call, reviewer: Person, decision: str, said: dict[Kind, Any]) -> 
         groups=reviewer.groups,
         created_at=event.at,
     )
-    statements.insert(cast)
+    statements.write(statements.insertion(cast))
     votes.append(cast)

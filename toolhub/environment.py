@@ -96,7 +96,9 @@ def database(home: Path) -> dict[str, Any]:
         options = {
             "transaction_mode": "IMMEDIATE",
             "timeout": 15,
-            "init_command": "PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
+            "init_command": (
+                "PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; PRAGMA wal_autocheckpoint=4000"
+            ),
         }
         path = home / "toolhub.sqlite3"
         return {"ENGINE": "toolhub.database.sqlite", "NAME": path, "OPTIONS": options, **common}
@@ -110,7 +112,6 @@ def database(home: Path) -> dict[str, Any]:
         "keepalives_interval": 5,
         "tcp_user_timeout": 20_000,
         "application_name": "toolhub",
-        "prepare_threshold": 2,  # Only `toolhub.database.statements` uses cursors that can prepare.
         # A process that is paused or cut off in mid-transaction must not keep its locks.
         # And compiling a search, which the planner takes for a long one, is slower than running it.
         "options": "-c idle_in_transaction_session_timeout=20s -c jit=off",

@@ -98,6 +98,8 @@ MIDDLEWARE = [
     "axes.middleware.AxesMiddleware",
     "toolhub.server.middleware.DatabaseOutage",
 ]
+# The API has no static files, sessions, forms or sign-in.
+API_MIDDLEWARE = [name for name in MIDDLEWARE if ".security." in name or "toolhub" in name]
 
 # A wheel carries the templates inside the package; a checkout has them beside it.
 _package = Path(__file__).resolve().parent

@@ -14,7 +14,7 @@ from toolhub.calls.refusals import Forbidden
 
 class BearerKey(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[Any, None]:
-        scheme, _, secret = request.headers.get("Authorization", "").strip().partition(" ")
+        scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
         if scheme.lower() != "bearer" or not secret.strip():
             raise AuthenticationFailed("Send a key in the header `Authorization: Bearer KEY`.")
         owner = keys.owner_of(secret.strip())

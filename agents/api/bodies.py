@@ -102,7 +102,7 @@ def wait_of(request: Request) -> float:
 
 
 def idempotency_key_of(request: Request) -> str | None:
-    key = request.headers.get("Idempotency-Key", "").strip()
+    key = request.META.get("HTTP_IDEMPOTENCY_KEY", "").strip()
     if len(key) > MAX_KEY_CHARACTERS or "\0" in key:
         limit = f"must be text of at most {MAX_KEY_CHARACTERS} characters"
         raise InvalidRequest([Fault(("Idempotency-Key",), limit)])

@@ -6,8 +6,10 @@ from typing import Any
 from django.http import HttpResponse
 from rest_framework.exceptions import APIException
 
+from agents.access import NO_SUCH_CALL
 from toolhub.calls.messages import invalid_message
-from toolhub.calls.refusals import LimitReached, Refusal
+from toolhub.calls.models import Call
+from toolhub.calls.refusals import LimitReached, NotFound, Refusal
 from toolhub.tools import jsontext
 from toolhub.tools.errors import InvalidArguments
 
@@ -40,6 +42,8 @@ def problem(status: int, code: str, detail: str, **more: Any) -> HttpResponse:
 
 
 def handle_exception(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
+    if isinstance(error, Call.DoesNotExist):  # None is ever deleted, so the id was the caller's.
+        error = NotFound(NO_SUCH_CALL)
     if isinstance(error, InvalidRequest):
         detail = f"The request is not valid: {error}."
         return problem(422, "invalid-request", detail, errors=error.errors)

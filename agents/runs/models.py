@@ -1,9 +1,9 @@
 import hashlib
-from functools import cached_property
 from typing import Any
 
 from django.db import models
 from django.db.models import Q
+from django.utils.functional import cached_property
 
 from agents.models import Agent
 from toolhub.calls import crypto

@@ -1,8 +1,9 @@
 """A run as anyone may see it. Every text has the run's secrets masked."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
+
+from django.utils.functional import cached_property
 
 from agents.runs.models import Kind, Passage, Run, RunStatus, Step
 from agents.runs.secrets import scrubber_for, scrubber_of

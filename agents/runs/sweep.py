@@ -19,16 +19,19 @@ from toolhub.calls.attempts import lease_end
 from toolhub.calls.keeper import behaviours_with_a_worker, has_an_idle_process
 from toolhub.calls.sweep import BATCH, LONGEST_REDISPATCH
 from toolhub.calls.transitions import FIRST_REDISPATCH
+from toolhub.database.statements import Select
 from toolhub.tools.agent import queue_of
 
 logger = logging.getLogger(__name__)
 
 _LOST = Failure("WorkerLost", "The worker was lost while it asked the model.", may_pass=True)
 
+_any_under_way = Select(lambda: Run.objects.filter(step__gt=Step.NONE).values_list("step")[:1])
+
 
 def sweep() -> None:
     """Do one bounded round of each job."""
-    if not Run.objects.filter(step__gt=Step.NONE).exists():
+    if not _any_under_way():
         return
     _for_each(_due(Step.STOP), lambda run_id: actions.stop_calls(run_id, actor=SWEEP))
     _for_each(calling.answered(), calling.collect)
@@ -40,6 +43,8 @@ def sweep() -> None:
 
 def submit_replies() -> None:
     """Submit the calls that models have asked for. A server does, as it does for any agent."""
+    if not catalogue.agents():
+        return
     due = _due(Step.SUBMIT).filter(built_in__in=catalogue.agents())
 
     def submit(run_id: UUID) -> None:

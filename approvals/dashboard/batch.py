@@ -1,7 +1,8 @@
 """A batch, as the page of one of its calls lists it."""
 
 from dataclasses import dataclass
-from functools import cached_property
+
+from django.utils.functional import cached_property
 
 from approvals.dashboard.listing import rows_of
 from approvals.dashboard.seen import version_of

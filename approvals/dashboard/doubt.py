@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from agents.models import Person
 from approvals import eligibility

@@ -6,10 +6,10 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from django.db.models import QuerySet
 from django.db.models.functions import Left
+from django.utils.functional import cached_property
 
 from agents.models import Person
 from approvals.dashboard.marks import shortened

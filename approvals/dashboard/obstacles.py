@@ -1,6 +1,6 @@
 """Why a waiting call would not run, even with approval."""
 
-from functools import cached_property
+from django.utils.functional import cached_property
 
 from toolhub.calls.keeper import behaviours_with_a_worker
 from toolhub.calls.models import Call, Registration

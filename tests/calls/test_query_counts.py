@@ -41,6 +41,6 @@ def test_a_cycle_takes_a_fixed_number_of_queries_and_commits(hub):
         assert hub.get(call).status == "succeeded"
 
     assert costs == {
-        "refund": [(10, 1), (9, 1), (12, 2), (4, 0)],
+        "refund": [(7, 1), (8, 1), (12, 2), (4, 0)],
         "lookup": [(6, 1), (11, 2), (3, 0)],
     }

@@ -61,7 +61,7 @@ def test_no_record_means_no_change(hub, monkeypatch):
     def fail(*_, **__):
         raise DatabaseError("disk full")
 
-    monkeypatch.setattr(events, "append", fail)
+    monkeypatch.setattr(events, "store", fail)
     with pytest.raises(DatabaseError):
         hub.decide(call)
     assert (hub.get(call).status, call.decisions.count()) == ("pending", 0)

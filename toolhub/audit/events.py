@@ -11,6 +11,7 @@ from toolhub.audit.actors import Actor
 from toolhub.audit.models import Chain, Event
 from toolhub.audit.signatures import hash_of
 from toolhub.database import statements
+from toolhub.database.statements import Statement
 from toolhub.tools import jsontext
 
 FORMAT = 1
@@ -36,22 +37,19 @@ def is_genuine(event: Event) -> bool:
     return event.tag == keys.tag_of(hash_of(event.body))
 
 
-def append(
-    chain: str, seq: int, previous: str, kind: str, *, actor: Actor, data: dict[str, Any]
-) -> Event:
-    """Write the event that follows the hash `previous`. The caller holds the chain's lock."""
+def store(event: Event, *changes: Statement) -> bool:
+    """Write an event and what it tells of, under its chain's lock. Whether the last met a row."""
     if not transaction.get_connection().in_atomic_block:
         raise RuntimeError("An event must be written in the transaction of its change.")
-    event = build(chain, seq, previous, kind, actor=actor, data=data, at=timezone.now())
-    statements.insert(event)
-    return event
+    return statements.write(statements.insertion(event), *changes)
 
 
 def log(chain: str, kind: str, /, *, actor: Actor, **data: Any) -> Event:
     """Record something that is not about one call, in the transaction that changes it."""
     end, _ = Chain.objects.select_for_update().get_or_create(name=chain)
-    event = append(chain, end.length + 1, end.head, kind, actor=actor, data=data)
-    Chain.objects.filter(name=chain).update(length=event.seq, head=event.hash)
+    event = build(chain, end.length + 1, end.head, kind, actor=actor, data=data, at=timezone.now())
+    end.length, end.head = event.seq, event.hash
+    store(event, statements.update(end, ["length", "head"]))
     return event
 
 

@@ -1,9 +1,9 @@
 import json
-from functools import cached_property
 from typing import Any
 
 from django.db import models
 from django.db.models import Q
+from django.utils.functional import cached_property
 
 
 class Event(models.Model):

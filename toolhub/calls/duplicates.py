@@ -1,9 +1,10 @@
 """Recognising a request that has been made before."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from toolhub.calls.messages import INVALID_RESULT
@@ -24,11 +25,6 @@ TOOL_KEY_LIFETIME = timedelta(hours=24)
 REJECTION_MEMORY = timedelta(minutes=10)
 
 _used_keys = Select(lambda agent, key: RequestKey.objects.filter(agent=agent, key=key))
-_rejected_since = Select(
-    lambda fingerprint, since: Call.objects.filter(
-        fingerprint=fingerprint, status=Status.REJECTED, finished_at__gte=since
-    )
-)
 
 
 def as_sent(arguments: Any) -> Any:
@@ -55,7 +51,8 @@ def earlier_request(agent: "Agent", key: str | None, fingerprint: str) -> UUID |
 def remember_request(agent: "Agent", key: str | None, fingerprint: str, target: UUID) -> None:
     """Take the key. Of requests that race for it, all but one get an `IntegrityError`."""
     if key:
-        statements.insert(RequestKey(agent=agent, key=key, fingerprint=fingerprint, target=target))
+        used = RequestKey(agent=agent, key=key, fingerprint=fingerprint, target=target)
+        statements.write(statements.insertion(used))
 
 
 def holder_of_key(tool: Tool, new: Call) -> Call | None:
@@ -90,7 +87,7 @@ def _still_holds_key(call: Call, tool: Tool) -> bool:
     return call.has_started
 
 
-def recent_rejection(new: Call) -> Call | None:
-    """The same call, if a reviewer has just turned it down."""
-    rejected = _rejected_since(new.fingerprint, timezone.now() - REJECTION_MEMORY)
-    return max(rejected, key=lambda call: call.id, default=None)
+def rejected_since(fingerprint: str, since: datetime) -> QuerySet[Call]:
+    """The same call, if a reviewer has just turned it down. The newest first."""
+    same = Call.objects.filter(fingerprint=fingerprint, status=Status.REJECTED)
+    return same.filter(finished_at__gte=since).order_by("-finished_at")

@@ -22,7 +22,7 @@ def judge(call: Call, stance: Stance, arguments: Any, context: Any) -> Verdict:
     matches = current.policy.match(facts)
     if counted := limits.tallies(call, matches, facts.now):
         policies.take_turns()
-    Tally.objects.bulk_create(counted, ignore_conflicts=True)
+        Tally.objects.bulk_create(counted, ignore_conflicts=True)
     verdict = combine(stance, matches, lambda match: limits.is_over(call, match))
     return dataclasses.replace(verdict, policy=current.number or None)
 

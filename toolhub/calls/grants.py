@@ -14,13 +14,13 @@ from toolhub.database.statements import Select
 from toolhub.tools import jsontext
 
 
-def _usable(agent: int, tool: str, now: datetime) -> QuerySet[Grant]:
+def usable(agent: int, tool: str, now: datetime) -> QuerySet[Grant]:
     live = Grant.objects.filter(revoked_at=None, expires_at__gt=now, used__lt=F("uses"))
     return live.filter(agent=agent, tool=tool)
 
 
 _oldest_usable_first = Select(
-    lambda agent, tool, now: _usable(agent, tool, now).select_related("granted_by").order_by("id")
+    lambda agent, tool, now: usable(agent, tool, now).select_related("granted_by").order_by("id")
 )
 
 
@@ -31,7 +31,7 @@ def use_one(call: Call, verdict: Verdict, arguments: dict[str, Any]) -> Verdict 
     terms = call.agent_id, call.tool, timezone.now()
     for grant in _oldest_usable_first(*terms):
         # The update repeats the filter, so of two calls that race for the last use, one gets it.
-        still_usable = _usable(*terms).filter(id=grant.id)
+        still_usable = usable(*terms).filter(id=grant.id)
         if _covers(grant, call, verdict, arguments) and still_usable.update(used=F("used") + 1):
             return _lifted(verdict, grant)
     return None

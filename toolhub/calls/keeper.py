@@ -20,10 +20,18 @@ from toolhub.calls.interruption import CANCEL_SIGNAL
 from toolhub.calls.models import Call, Worker
 from toolhub.calls.status import Status
 from toolhub.calls.transitions import locked, make_due, transition
+from toolhub.database.statements import Select
 from toolhub.tools.agent import queue_of
 
 GRACE = timedelta(seconds=2)
 PRESENCE = timedelta(seconds=10)
+
+
+def _running(worker_id: UUID) -> QuerySet[Call]:
+    return Call.objects.filter(status=Status.RUNNING, worker_id=worker_id)
+
+
+_running_on = Select(_running)
 
 
 def live_workers() -> QuerySet[Worker]:
@@ -87,8 +95,7 @@ class Keeper:
 
         A process that is `recording` a call holds the only copy of its outcome, and is spared.
         """
-        running = Call.objects.filter(status=Status.RUNNING, worker_id=self.worker.id)
-        calls = list(running)
+        calls = _running_on(self.worker.id)
         current = {(call.id, call.attempt) for call in calls}
         self._told_to_stop = {key: at for key, at in self._told_to_stop.items() if key in current}
         renew_before = attempts.lease_end() - timedelta(seconds=settings.LEASE_SECONDS / 4)
@@ -99,7 +106,7 @@ class Keeper:
         due = [call.id for call in calls if call.lease_until and call.lease_until < renew_before]
         for call_id in due:
             with transaction.atomic():  # Which, on SQLite, is what queues for the write lock.
-                running.filter(id=call_id).update(lease_until=attempts.lease_end())
+                _running(self.worker.id).filter(id=call_id).update(lease_until=attempts.lease_end())
 
     def _intervene(self, seen: Call, session: int) -> None:
         # While the row is locked the process cannot record this call and take up another, so a

@@ -1,6 +1,5 @@
 """Whose approval a call needs."""
 
-import dataclasses
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,4 +31,4 @@ class Requirement:
         return not self.groups or any(group in groups for group in self.groups)
 
     def as_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        return dict(vars(self))

@@ -5,18 +5,19 @@ import difflib
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.conf import settings
 from django.db import IntegrityError, OperationalError, transaction
-from django.db.models import Count
+from django.db.models import Count, Exists, QuerySet, Subquery
 from django.utils import timezone
 
 from toolhub.audit.actors import Actor
 from toolhub.calls import catalogue, duplicates, frozen, governing, grants, quorum
 from toolhub.calls.crypto import keyed_hash
 from toolhub.calls.messages import TOOL_DISABLED, rejection_of
-from toolhub.calls.models import Call, Kind
+from toolhub.calls.models import Call, Kind, Registration
 from toolhub.calls.refusals import LimitReached, UnknownTool
 from toolhub.calls.status import Status
 from toolhub.calls.verdicts import Stance, Verdict
@@ -35,13 +36,19 @@ Stored = TypeVar("Stored")
 
 _DEADLOCK = "40P01"
 
-_count_pending = Select(
-    lambda agent: (
-        Call.objects.filter(agent=agent, status=Status.PENDING)
-        .values_list("agent")
-        .annotate(count=Count("*"))
+
+@Select
+def _circumstances(
+    agent: int, tool: str, fingerprint: str, now: datetime, lately: datetime
+) -> QuerySet[Any]:
+    """What else can change a verdict, in one query, since mostly nothing does."""
+    pending = Call.objects.filter(agent=agent, status=Status.PENDING).values("agent")
+    return Registration.objects.filter(name=tool).values_list(
+        "is_enabled",
+        Subquery(duplicates.rejected_since(fingerprint, lately).values("id")[:1]),
+        Exists(grants.usable(agent, tool, now)),
+        Subquery(pending.annotate(count=Count("*")).values("count")),
     )
-)
 
 
 @dataclass(frozen=True)
@@ -165,17 +172,20 @@ def _verdict(call: Call, draft: Draft) -> Verdict:
     shown = draft.screening.arguments.shown
     stance = Stance.of(draft.screening, is_question=draft.tool.asks_questions)
     verdict = governing.judge(call, stance, shown, draft.request.context)
-    if not catalogue.registration_of(call.tool).is_enabled:
+    lately = call.created_at - duplicates.REJECTION_MEMORY
+    [(is_enabled, rejected, has_grants, pending)] = _circumstances(
+        call.agent_id, call.tool, call.fingerprint, call.created_at, lately
+    )
+    if not is_enabled:
         return _refused(verdict, TOOL_DISABLED)
     if verdict.effect != "ask":
         return verdict
-    if rejected := duplicates.recent_rejection(call):
-        reason = f"The same call was rejected a moment ago. {rejection_of(rejected)}"
-        return _refused(verdict, reason)
-    if lifted := grants.use_one(call, verdict, shown):
+    if rejected:
+        why = rejection_of(Call.objects.get(id=rejected))
+        return _refused(verdict, f"The same call was rejected a moment ago. {why}")
+    if has_grants and (lifted := grants.use_one(call, verdict, shown)):
         return lifted
-    limit = settings.MAX_PENDING_CALLS
-    if any(count >= limit for _, count in _count_pending(call.agent_id)):
+    if (pending or 0) >= (limit := settings.MAX_PENDING_CALLS):
         raise LimitReached(
             f"This agent has reached its limit of {limit:,} pending calls "
             "(TOOLHUB_MAX_PENDING_CALLS). Wait for decisions, or cancel some."

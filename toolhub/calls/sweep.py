@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 from uuid import UUID
 
@@ -49,9 +49,33 @@ class Job(NamedTuple):
 other_jobs: dict[str, Job] = {}
 """Higher apps add to this. Each server repeats each job."""
 
-_any_unfinished = statements.Select(
-    lambda: Call.objects.filter(status__in=UNFINISHED).values_list("status")[:1]
-)
+
+class _Owed:
+    """The calls that need some work at a time. Mostly there are none, so that is quick to learn."""
+
+    def __init__(self, at: Callable[[datetime], QuerySet[Call]]) -> None:
+        self.at = at
+        self.any_at = statements.Select(lambda now: at(now).values_list("status")[:1])
+
+    def each(self, act: Callable[[Call], object]) -> None:
+        """It waits for no lock: the sweep will come round again."""
+        if self.any_at(now := timezone.now()):
+            for_each(self.at(now), act, wait=False)
+
+
+def _with_no_future(_: datetime) -> QuerySet[Call]:
+    removed = Registration.objects.filter(Q(version=None) | Q(is_enabled=False)).values("name")
+    return Call.objects.filter(
+        Q(tool__in=removed) | Q(agent__is_active=False), status=Status.QUEUED
+    )
+
+
+_unfinished = _Owed(lambda _: Call.objects.filter(status__in=UNFINISHED))
+_to_escalate = _Owed(lambda now: Call.objects.filter(status=Status.PENDING, escalates_at__lte=now))
+_to_expire = _Owed(lambda now: Call.objects.filter(status__in=WAITING, expires_at__lte=now))
+_lapsed = _Owed(lambda now: Call.objects.filter(status=Status.RUNNING, lease_until__lte=now))
+_hopeless = _Owed(_with_no_future)
+_to_dispatch = _Owed(lambda now: owed_to_workers().filter(due_at__lte=now))
 
 
 def sweep() -> None:
@@ -59,7 +83,7 @@ def sweep() -> None:
     global _outage_seen_at
     jobs = follow_policy, expire, escalate, settle_lapsed_leases, end_hopeless, redispatch
     try:
-        for job in jobs if _any_unfinished() else ():
+        for job in jobs if _unfinished.any_at(timezone.now()) else ():
             job()
     except (OperationalError, InterfaceError):
         _outage_seen_at = time.monotonic()
@@ -76,37 +100,29 @@ def follow_policy(actor: Actor = SWEEP) -> int:
 
 
 def escalate() -> None:
-    overdue = Call.objects.filter(status=Status.PENDING, escalates_at__lte=timezone.now())
-    _for_each_free(overdue, lambda call: governing.escalate(call, actor=SWEEP))
+    _to_escalate.each(lambda call: governing.escalate(call, actor=SWEEP))
 
 
 def expire() -> None:
-    overdue = Call.objects.filter(status__in=WAITING, expires_at__lte=timezone.now())
-    _for_each_free(overdue, lambda call: transition(call, to=Status.EXPIRED, actor=SWEEP))
+    _to_expire.each(lambda call: transition(call, to=Status.EXPIRED, actor=SWEEP))
 
 
 def settle_lapsed_leases() -> None:
     if time.monotonic() - _outage_seen_at < RENEWAL_SECONDS:
         return
-    lapsed = Call.objects.filter(status=Status.RUNNING, lease_until__lte=timezone.now())
-    _for_each_free(lapsed, lambda call: attempts.give_up(call, "its lease lapsed", actor=SWEEP))
+    _lapsed.each(lambda call: attempts.give_up(call, "its lease lapsed", actor=SWEEP))
 
 
 def end_hopeless() -> None:
     """Deny queued calls that no worker might ever look at."""
-    removed = Registration.objects.filter(Q(version=None) | Q(is_enabled=False)).values("name")
-    hopeless = Call.objects.filter(Q(tool__in=removed) | Q(agent__is_active=False))
-    _for_each_free(
-        hopeless.filter(status=Status.QUEUED), lambda call: attempts.recheck(call, actor=SWEEP)
-    )
+    _hopeless.each(lambda call: attempts.recheck(call, actor=SWEEP))
 
 
 def redispatch() -> None:
     """Tell the workers again of queued calls, less often the longer each has waited."""
-    now = timezone.now()
-    due = owed_to_workers().filter(due_at__lte=now)
-    if not due.exists():
+    if not _to_dispatch.any_at(now := timezone.now()):
         return
+    due = _to_dispatch.at(now)
     if policies.in_force().is_paused:
         due = due.filter(awaits_preview=True)
     runnable = behaviours_with_a_worker()
@@ -131,7 +147,7 @@ def redispatch() -> None:
                 dispatch(call)
                 sent += 1
         for call in seen:
-            statements.update(call, ["dispatches", "due_at", "expires_at"])
+            statements.write(statements.update(call, ["dispatches", "due_at", "expires_at"]))
 
 
 def follow_tools() -> None:
@@ -162,11 +178,6 @@ def for_each(calls: QuerySet[Call], act: Callable[[Call], object], *, wait: bool
                 act(call)
             done += 1
     return done
-
-
-def _for_each_free(calls: QuerySet[Call], act: Callable[[Call], object]) -> None:
-    """The sweep waits for no lock: it will come round again."""
-    for_each(calls, act, wait=False)
 
 
 @contextmanager

@@ -145,19 +145,21 @@ def _write(
         "attempt": call.attempt,
         "payloads": {row.kind: salted_hash(call.salt, row.kind, row.text) for row in rows},
     }
-    event = events.append(call.chain, seq, call.head, kind, actor=actor, data=facts)
+    now = timezone.now()
+    event = events.build(call.chain, seq, call.head, kind, actor=actor, data=facts, at=now)
     call.revision, call.head = seq, event.hash
     if seq == 1:
-        statements.insert(call)
-        call.stored = []
-    elif not statements.update(call, [*changes, "revision", "head"], revision=seq - 1):
+        own, call.stored = statements.insertion(call), []
+    else:
+        own = statements.update(call, [*changes, "revision", "head"], revision=seq - 1)
+    if not events.store(event, *([statements.insertion(*rows)] if rows else []), own):
         raise IllegalTransition("The call was changed without holding its lock.")
-    statements.insert(*rows)
     if "stored" in vars(call):
         call.stored += rows
     for listener in listeners:
         listener(call, event)
-    hints.send(Hint("finished" if call.finished else "changed", str(call.id)))
+    if seq > 1:  # Nobody can be waiting for a call that they have not been told of.
+        hints.send(Hint("finished" if call.finished else "changed", str(call.id)))
     return event
 
 

@@ -54,7 +54,7 @@ class Verdict:
             "policy": self.policy,
             "grant": self.grant,
             "is_grantable": self.is_grantable,
-            "stance": dataclasses.asdict(self.stance),
+            "stance": dict(vars(self.stance)),
         }
 
 

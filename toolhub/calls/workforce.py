@@ -105,4 +105,4 @@ def _by_behaviour(status: Status) -> dict[str, int]:
 
 
 def _queue(version: ToolVersion) -> str:
-    return version.as_definition().as_options().queue
+    return version.as_definition().as_options.queue

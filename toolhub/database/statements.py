@@ -9,13 +9,28 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from functools import cache, cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID
 
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models import AutoField, Expression, Field, Model, QuerySet
+from django.db.models.base import ModelState
 
 Row = TypeVar("Row")
+
+# By kind of field, the values that Django would pass on unchanged.
+_AS_THEY_ARE = {
+    models.CharField: str,
+    models.TextField: str,
+    models.BooleanField: bool,
+    models.PositiveIntegerField: int,
+    models.PositiveSmallIntegerField: int,
+}
+
+
+class Statement(NamedTuple):
+    sql: str
+    values: list[Any]
 
 
 class _Slot(Expression):
@@ -41,59 +56,81 @@ class Select(Generic[Row]):
 
     def __call__(self, *values: str | int | UUID | datetime) -> list[Row]:
         database = connections[DEFAULT_DB_ALIAS]
-        compiler, sql, parameters, converters = self._compiled
+        sql, parameters, converters, make = self._compiled
         bound = [
-            _adapted(values[one.index], database) if isinstance(one, _Slot) else one
+            _adapted(values[one.index], database) if type(one) is _Slot else one
             for one in parameters
         ]
-        with _cursor(database) as cursor:
-            cursor.execute(sql, bound)
-            rows: Iterable[Any] = cursor.fetchall()
-        if converters:
-            rows = compiler.apply_converters(rows, converters)
-        if compiler.query.values_select or compiler.query.annotation_select:
-            return [tuple(row) for row in rows]  # type: ignore[misc]
-        return [_instance(compiler.klass_info, compiler.select, row) for row in rows]
+        found = []
+        for row in map(list, _run(database, Statement(sql, bound))):
+            for place, convert, column in converters:
+                if row[place] is not None:
+                    row[place] = convert(row[place], column, database)
+            found.append(make(row))
+        return found
 
     @cached_property
-    def _compiled(self) -> tuple[Any, str, Sequence[Any], Any]:
+    def _compiled(self) -> tuple[str, Sequence[Any], list[Any], Callable[[list[Any]], Any]]:
         slots = map(_Slot, range(len(inspect.signature(self._query).parameters)))
-        compiler = self._query(*slots).query.get_compiler(DEFAULT_DB_ALIAS)
+        compiler: Any = self._query(*slots).query.get_compiler(DEFAULT_DB_ALIAS)
         sql, parameters = compiler.as_sql()
-        columns: list[Any] = [selected[0] for selected in compiler.select]
-        return compiler, sql, parameters, compiler.get_converters(columns)
+        columns = [selected[0] for selected in compiler.select]
+        converters = [
+            (place, convert, column)
+            for place, (steps, column) in compiler.get_converters(columns).items()
+            for convert in steps
+        ]
+        gives_tuples = compiler.query.values_select or compiler.query.annotation_select
+        make = tuple if gives_tuples else _maker(compiler.klass_info, columns)
+        return sql, parameters, converters, make
 
 
-def insert(*rows: Model) -> None:
-    """Store new rows of one model in one statement. A single row is given its generated id."""
-    if not rows:
-        return
+def insertion(*rows: Model) -> Statement:
+    """Stores new rows of one model."""
     database = connections[DEFAULT_DB_ALIAS]
     fields, sql = _insertion(type(rows[0]), len(rows))
     values = [
-        field.get_db_prep_save(field.pre_save(row, True), database)
-        for row in rows
-        for field in fields
+        _saved(field, field.pre_save(row, True), database) for row in rows for field in fields
     ]
-    with _cursor(database) as cursor:
-        cursor.execute(sql, values)
-        generated = cursor.fetchall()
     for row in rows:
         row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
-    if len(rows) == 1 and rows[0].pk is None:
-        rows[0].pk = generated[0][0]
+    return Statement(sql, values)
 
 
-def update(row: Model, names: Iterable[str], **expected: Any) -> bool:
-    """Write these fields of a row, if the stored one has the `expected` values."""
+def update(row: Model, names: Iterable[str], **expected: Any) -> Statement:
+    """Writes these fields of a row, if the stored one has the `expected` values."""
     database = connections[DEFAULT_DB_ALIAS]
     changed, compared, sql = _updating(type(row), tuple(names), tuple(expected))
-    values = [field.get_db_prep_save(getattr(row, field.attname), database) for field in changed]
+    values = [_saved(field, getattr(row, field.attname), database) for field in changed]
     for field, value in zip(compared, [row.pk, *expected.values()], strict=True):
-        values.append(field.get_db_prep_value(value, database))
-    with _cursor(database) as cursor:
-        cursor.execute(sql, values)
-        return bool(cursor.rowcount)
+        values.append(_saved(field, value, database))
+    return Statement(sql, values)
+
+
+def write(*writes: Statement) -> bool:
+    """Carry out writes to different rows, on PostgreSQL in one trip. Whether the last met a row."""
+    database = connections[DEFAULT_DB_ALIAS]
+    *others, last = writes
+    if database.vendor == "postgresql" and others:
+        steps = ", ".join(f"step{number} AS ({one.sql})" for number, one in enumerate(others))
+        values = [value for one in writes for value in one.values]
+        others, last = [], Statement(f"WITH {steps} {last.sql}", values)
+    for one in others:
+        _run(database, one)
+    return bool(_run(database, Statement(f"{last.sql} RETURNING 1", last.values)))
+
+
+def _run(database: Any, statement: Statement) -> list[tuple[Any, ...]]:
+    """What Django does around a query, less its cursors."""
+    database.close_if_health_check_failed()
+    if database.connection is None:
+        database.ensure_connection()
+    database.validate_no_broken_transaction()
+    if database.queries_logged:
+        database.queries_log.append({"sql": statement.sql, "time": "0"})
+    with database.wrap_database_errors:
+        rows: list[tuple[Any, ...]] = database.run(*statement)
+    return rows
 
 
 @cache
@@ -102,8 +139,7 @@ def _insertion(model: type[Model], count: int) -> tuple[list[Any], str]:
     fields = [field for field in meta.concrete_fields if not isinstance(field, AutoField)]
     columns = ", ".join(f'"{field.column}"' for field in fields)
     rows = ", ".join([f"({', '.join(['%s'] * len(fields))})"] * count)
-    sql = f'INSERT INTO {meta.db_table} ({columns}) VALUES {rows} RETURNING "{meta.pk.column}"'
-    return fields, sql
+    return fields, f"INSERT INTO {meta.db_table} ({columns}) VALUES {rows}"
 
 
 @cache
@@ -118,8 +154,10 @@ def _updating(
     return changed, compared, sql
 
 
-def _cursor(database: Any) -> Any:
-    return database.preparing_cursor() if database.vendor == "postgresql" else database.cursor()
+def _saved(field: Any, value: Any, database: Any) -> Any:
+    if (value is None and field.null) or type(value) is _AS_THEY_ARE.get(type(field)):
+        return value
+    return field.get_db_prep_save(value, database)
 
 
 def _adapted(value: Any, database: Any) -> Any:
@@ -128,13 +166,22 @@ def _adapted(value: Any, database: Any) -> Any:
     return value.hex if isinstance(value, UUID) else value
 
 
-def _instance(described: dict[str, Any], select: list[Any], row: Sequence[Any]) -> Any:
-    """The model that Django's compiler has `described`, or None where an outer join found none."""
-    places = described["select_fields"]
-    if row[places[0]] is None:
-        return None
-    names = [select[place][0].target.attname for place in places]
-    found = described["model"].from_db(DEFAULT_DB_ALIAS, names, [row[place] for place in places])
-    for related in described.get("related_klass_infos", ()):
-        related["field"].set_cached_value(found, _instance(related, select, row))
-    return found
+def _maker(described: dict[str, Any], columns: list[Any]) -> Callable[[list[Any]], Any]:
+    """From a row to the model that Django's compiler has `described`, as unpickling would."""
+    model, places = described["model"], described["select_fields"]
+    names = [columns[place].target.attname for place in places]
+    related = [
+        (one["field"].cache_name, _maker(one, columns))
+        for one in described.get("related_klass_infos", ())
+    ]
+
+    def make(row: list[Any]) -> Any:
+        if row[places[0]] is None:  # An outer join found none.
+            return None
+        found, state = model.__new__(model), ModelState()
+        state.adding, state.db = False, DEFAULT_DB_ALIAS
+        state.fields_cache = {name: make_other(row) for name, make_other in related}
+        vars(found).update(zip(names, map(row.__getitem__, places), strict=True), _state=state)
+        return found
+
+    return make

@@ -11,6 +11,7 @@ from toolhub.audit.actors import Actor
 from toolhub.calls import catalogue, policies
 from toolhub.calls.models import Registration
 from toolhub.calls.refusals import Conflict, NotFound, Refusal
+from toolhub.database.statements import Select
 from toolhub.sources.models import StoredTool
 from toolhub.tools.errors import DefinitionError
 from toolhub.tools.tool import Tool
@@ -19,6 +20,10 @@ logger = logging.getLogger(__name__)
 
 # Named, so that an installation with no tool of a kind never imports that kind's libraries.
 BUILDERS = {"mcp": "toolhub.sources.mcp.tool.build", "http": "toolhub.sources.http.tool.build"}
+
+_revisions = Select(
+    lambda: StoredTool.objects.filter(held_because="").values_list("name", "revision")
+)
 
 
 def build(row: StoredTool) -> Tool:
@@ -84,7 +89,7 @@ class Shelf:
         self._built: dict[str, tuple[uuid.UUID, Tool | None]] = {}
 
     def tools(self) -> dict[str, Tool]:
-        revisions = dict(StoredTool.objects.filter(held_because="").values_list("name", "revision"))
+        revisions = dict(_revisions())
         self._built = {name: self._built[name] for name in revisions.keys() & self._built.keys()}
         found = {name: self._at(name, revisions[name]) for name in sorted(revisions)}
         return {name: tool for name, tool in found.items() if tool}

@@ -12,6 +12,8 @@ from toolhub.tools.errors import Fault, Path
 DEFAULT_MAX_DEPTH = 64
 
 # PostgreSQL cannot store NUL, and UTF-8 cannot spell half a surrogate pair.
+_COMPACT = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -82,12 +84,12 @@ def key_faults(value: dict[str, Any], path: Path = ()) -> Iterator[Fault]:
 
 def dumps(value: Any) -> str:
     """Compact JSON, with keys in the order given and integers exact."""
-    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return _COMPACT.encode(value)
 
 
 def canonical(value: Any) -> str:
     """One spelling for each value, for comparing and hashing."""
-    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return _CANONICAL.encode(value)
 
 
 def same(one: Any, other: Any) -> bool:

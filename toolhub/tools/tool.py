@@ -35,6 +35,7 @@ class Definition:
     def origin(self) -> dict[str, Any]:
         return dict(self.options.get("origin", {}))
 
+    @cached_property
     def as_options(self) -> "Options":
         names = {option.name for option in dataclasses.fields(Options)}
         return Options(**{name: value for name, value in self.options.items() if name in names})

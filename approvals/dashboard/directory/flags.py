@@ -16,7 +16,7 @@ _HOOKS = {
 
 def approval(definition: Definition) -> str:
     """What the tool itself asks for, which applies when no rule matches."""
-    options = definition.as_options()
+    options = definition.as_options
     if options.requires_user_interaction:
         return "Always needs a person"
     needed = definition.options.get("needs_approval", not options.read_only)
@@ -26,7 +26,7 @@ def approval(definition: Definition) -> str:
 
 
 def facts(definition: Definition) -> dict[str, str]:
-    options, timeout = definition.as_options(), definition.as_options().timeout
+    options, timeout = definition.as_options, definition.as_options.timeout
     parallel = {True: "Runs beside others", False: "Runs alone", "function": "Depends on arguments"}
     by_rules = "" if options.requires_user_interaction else ", unless a rule says otherwise"
     found = {

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 from django.db.models import Case, Count, When
+from django.utils.functional import cached_property
 
 from approvals.dashboard.oversight import amounts, charts
 from approvals.dashboard.oversight.charts import Entry, Part

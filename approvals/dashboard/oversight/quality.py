@@ -1,7 +1,8 @@
 """How each rule's calls, and each reviewer's, were decided in one period."""
 
 from dataclasses import dataclass
-from functools import cached_property
+
+from django.utils.functional import cached_property
 
 from agents.access import may_audit
 from agents.models import Person

@@ -5,13 +5,13 @@ import os
 import time
 import uuid
 from datetime import datetime
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from toolhub.calls import words
 from toolhub.calls.fields import JSONText
@@ -166,7 +166,7 @@ class Call(models.Model):
     @property
     def options(self) -> Options:
         """The options of the call's version of its tool. A hook reads as the word "function"."""
-        return self.definition.as_options()
+        return self.definition.as_options
 
     @cached_property
     def stored(self) -> list["Payload"]:
@@ -175,8 +175,10 @@ class Call(models.Model):
 
     def payload(self, kind: str, *, seq: int | None = None) -> "Payload | None":
         """The latest payload of a kind, or the one that event `seq` wrote."""
-        fitting = (one for one in reversed(self.stored) if one.kind == kind)
-        return next((one for one in fitting if seq in (None, one.seq)), None)
+        for one in reversed(self.stored):
+            if one.kind == kind and seq in (None, one.seq):
+                return one
+        return None
 
     def read(self, kind: str, default: Any = None, *, seq: int | None = None) -> Any:
         payload = self.payload(kind, seq=seq)

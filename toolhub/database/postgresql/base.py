@@ -1,7 +1,6 @@
 """PostgreSQL, with prepared statements, a free health check, and one error for every outage."""
 
 import select
-from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +8,8 @@ import psycopg
 from django.db import OperationalError
 from django.db.backends.postgresql import base
 from django.db.utils import DatabaseErrorWrapper
+
+from toolhub.database.postgresql.prepared import Prepared
 
 _OUTAGES = (
     psycopg.errors.ReadOnlySqlTransaction,  # A standby, or a hosted database that is full.
@@ -33,23 +34,23 @@ class _Errors(DatabaseErrorWrapper):
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    _preparing: psycopg.Cursor[Any] | None = None
-
     @cached_property
     def wrap_database_errors(self) -> DatabaseErrorWrapper:
         return _Errors(self)
 
-    def preparing_cursor(self) -> AbstractContextManager[Any]:
-        """Django's cursors put parameters into the text, which cannot be prepared.
+    def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        # A threshold would have psycopg drop every prepared statement, ours too, on a rollback.
+        session = super().get_new_connection({**conn_params, "prepare_threshold": None})
+        self._prepared = Prepared(session)
+        return session
 
-        Making a cursor takes as long as a small query, so this one is kept open.
-        """
-        self.close_if_health_check_failed()
-        self.ensure_connection()
-        if self._preparing is None or self._preparing.connection is not self.connection:
-            self._preparing = psycopg.Cursor(self.connection)
-        wrap: Any = self.make_debug_cursor if self.queries_logged else self.make_cursor
-        return nullcontext(wrap(self._preparing))
+    def run(self, sql: str, values: list[Any]) -> list[tuple[Any, ...]]:
+        return self._prepared.run(sql, values)
+
+    def _commit(self) -> None:
+        if self.connection is not None:
+            with self.wrap_database_errors:
+                self._prepared.commit()
 
     def is_usable(self) -> bool:
         """An idle connection has nothing to read unless it was closed, or keepalives failed."""

@@ -79,6 +79,9 @@ def _turns_at(database: str) -> _Turns:
 class DatabaseWrapper(base.DatabaseWrapper):
     _held: _Turns | None = None
 
+    def run(self, sql: str, values: list[Any]) -> list[tuple[Any, ...]]:
+        return list(self.connection.execute(sql % (("?",) * len(values)), values))
+
     def _start_transaction_under_autocommit(self) -> None:
         if not self.is_in_memory_db():
             turns = _turns_at(str(self.settings_dict["NAME"]))

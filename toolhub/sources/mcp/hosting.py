@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING
 
 from toolhub.audit.actors import Actor
 from toolhub.calls import catalogue
+from toolhub.database.statements import Select
 from toolhub.sources.models import Source
 
 if TYPE_CHECKING:
     from toolhub.sources.mcp.host import Host
+
+_any_source = Select(lambda: Source.objects.values_list("name")[:1])
 
 
 class Hosting:
@@ -23,7 +26,7 @@ class Hosting:
     def follow(self) -> None:
         """Take up changes to the stored tools, and start the host once there is a source."""
         catalogue.refresh()
-        if self._host or not Source.objects.exists():
+        if self._host or not _any_source():
             return
         from toolhub.sources.mcp.host import Host
 
