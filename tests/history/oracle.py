@@ -10,7 +10,7 @@ from django.test import override_settings
 from benchmarks import history_writing
 from benchmarks.history_copies import order_id
 from toolhub.audit.models import Event
-from toolhub.calls import conditions, search, trail
+from toolhub.calls import search, trail
 from toolhub.calls.filters import Filters
 from toolhub.calls.models import Call
 from toolhub.calls.models.calls import SEARCHED
@@ -85,8 +85,8 @@ def check():
     assert len(calls) == CALLS
     # So small that this history takes each path that a large one does.
     with (
-        mock.patch.multiple(conditions, MANY=25, _IDS_A_QUERY=7),
-        mock.patch.multiple(search, _GLANCE=10, _LONG_LOOK=25, _COUNTED=100),
+        mock.patch.multiple(search, _HANDFUL=3, _FIRST_LIST=8, _LONGEST_LIST=40),
+        mock.patch.multiple(search, _IDS_A_QUERY=35, _SAMPLE=9),
         mock.patch.multiple(trail, _FEW_CALLS=25, _WINDOW=200),
     ):
         for filters in some_filters(calls, 25):

@@ -1,10 +1,9 @@
 """Each filter as a condition: a test of one call, and an index that lists those that pass it."""
 
 import json
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 from uuid import UUID
 
 from django.apps import apps
@@ -16,22 +15,6 @@ from toolhub.calls import index, words
 from toolhub.calls.filters import Filters
 from toolhub.calls.models import Batch, Call, Decision, Payload, Registration
 
-MANY = 10_000
-"""The most calls that are taken from an index at a time."""
-
-_IDS_A_QUERY = 500
-
-
-class Condition(Protocol):
-    @property
-    def test(self) -> Q: ...
-
-    def count(self, most: int) -> int:
-        """About how many calls pass, up to `most`."""
-
-    def windows(self, low: UUID, high: UUID) -> Iterator[Q]:
-        """The calls that pass from `low` to before `high`, in bounded sets, the newest first."""
-
 
 @dataclass(frozen=True)
 class Indexed:
@@ -41,24 +24,15 @@ class Indexed:
     rows: QuerySet[Any]
     column: str
 
-    def count(self, most: int) -> int:
-        return self.rows.values(self.column)[:most].count()
-
-    def windows(self, low: UUID, high: UUID) -> Iterator[Q]:
-        length = _IDS_A_QUERY
-        while high > low:
-            length = min(2 * length, MANY)
-            newest = self._between(low, high).order_by(f"-{self.column}")
-            floor = next(iter(newest[length - 1 : length]), low)
-            listed = Q(id__in=self._between(floor, high))
-            # PostgreSQL needs the bounds again. Given them, SQLite would not go by the list.
-            bounds = Q() if connection.vendor == "sqlite" else Q(id__gte=floor, id__lt=high)
-            yield listed & bounds
-            high = floor
-
-    def _between(self, low: UUID, high: UUID) -> QuerySet[Any, UUID]:
+    def between(self, low: UUID, high: UUID) -> QuerySet[Any, UUID]:
+        """The calls that pass, from `low` to before `high`. An id can come more than once."""
         bounds = {f"{self.column}__gte": low, f"{self.column}__lt": high}
         return self.rows.filter(**bounds).values_list(self.column, flat=True)
+
+    def few(self, low: UUID, high: UUID, most: int) -> set[UUID] | None:
+        """Those calls, if they are fewer than `most`."""
+        found = list(self.between(low, high)[:most])
+        return set(found) if len(found) < most else None
 
 
 def having(**values: Any) -> Indexed:
@@ -84,20 +58,13 @@ class Mentions:
         mentions = _has_one(Payload.objects.filter(*has_all))
         return Q(id=self.own_id) | mentions if self.own_id else mentions
 
-    def count(self, most: int) -> int:
-        """This index is slow to count far in, so `MANY` stands for any number."""
-        count = index.count(self.terms, min(most, MANY))
-        return most if count == MANY else count
+    def few(self, low: UUID, high: UUID, most: int) -> set[UUID] | None:
+        found = index.call_ids(self.terms, low, high, most)
+        own = [self.own_id] if self.own_id and low <= self.own_id < high else []
+        return {*found, *own} if len(found) < most else None
 
-    def windows(self, low: UUID, high: UUID) -> Iterator[Q]:
-        while high > low:
-            ids = index.call_ids(self.terms, low, high, MANY)
-            floor = ids[-1] if len(ids) == MANY else low
-            if self.own_id and floor <= self.own_id < high:
-                ids = sorted({*ids, self.own_id}, reverse=True)
-            for first in range(0, len(ids), _IDS_A_QUERY):
-                yield Q(id__in=ids[first : first + _IDS_A_QUERY])
-            high = floor
+
+Condition = Indexed | Mentions
 
 
 def _has_one(rows: QuerySet[Any]) -> Q:

@@ -6,47 +6,44 @@ from uuid import UUID
 
 from django.db import connection, transaction
 
+# As the migration has them. These starts of an id name periods of 50 days, 3 days and 5 hours.
+_LENGTHS = (4, 5, 6)
+_STARTS = ", ".join(f"left(call_id::text, {length})" for length in _LENGTHS)
+_ENTRIES = f"((string_to_array(terms, ' ', '') || ARRAY[{_STARTS}]) COLLATE \"C\")"
+_MOST_PERIODS = 24
+
 _PAGES_A_STEP = 1000
 _PAUSE_SECONDS = 0.1  # A writer that waits for SQLite's lock asks again at least this often.
 
 
-def count(terms: list[str], most: int) -> int:
-    """How many payloads have all these terms, up to `most`."""
-    if connection.vendor == "sqlite":
-        found, sought = "SELECT 1 FROM calls_terms WHERE calls_terms MATCH %s", " ".join(terms)
-        return int(_column(f"SELECT count(*) FROM ({found} LIMIT %s)", sought, most)[0])
-    limited = "SELECT count(*) FROM (SELECT 1 FROM found LIMIT %s) AS first"
-    return int(_column(f"{_found()} {limited}", terms, most)[0])
-
-
 def call_ids(terms: list[str], low: UUID, high: UUID, most: int) -> list[UUID]:
-    """The newest calls from `low` to before `high` that have a payload with all these terms."""
-    sought = " ".join(terms) if connection.vendor == "sqlite" else terms
-    newest = (
-        "SELECT DISTINCT call_id FROM found WHERE call_id >= %s AND call_id < %s "
-        "ORDER BY call_id DESC LIMIT %s"
-    )
-    found = _column(f"{_found()} {newest}", sought, low.hex, high.hex, most)
-    return [UUID(one) if isinstance(one, str) else one for one in found]
+    """For up to `most` payloads with all these terms, the call: one from `low` to before `high`."""
+    found, parameters = _found(terms, _periods(low, high))
+    within = "SELECT call_id FROM found WHERE call_id >= %s AND call_id < %s LIMIT %s"
+    with connection.cursor() as cursor:
+        cursor.execute(f"WITH found AS {found} {within}", [*parameters, low.hex, high.hex, most])
+        return [UUID(one) if isinstance(one, str) else one for (one,) in cursor.fetchall()]
 
 
-def _found() -> str:
+def _periods(low: UUID, high: UUID) -> list[str]:
+    """The starts of every id between these, if a few will do. They keep a common word quick."""
+    for length in reversed(_LENGTHS):
+        first, last = (int(one.hex[:length], 16) for one in (low, high))
+        if last - first <= _MOST_PERIODS:
+            return [f"{period:0{length}x}" for period in range(first, last + 1)]
+    return []
+
+
+def _found(terms: list[str], periods: list[str]) -> tuple[str, list[Any]]:
     """Both are phrased so that the planner starts from the index, whatever follows."""
     if connection.vendor == "sqlite":
         return (
-            "WITH found AS (SELECT call_id FROM calls_terms CROSS JOIN calls_payload "
+            "(SELECT call_id FROM calls_terms CROSS JOIN calls_payload "
             "ON id = calls_terms.rowid WHERE calls_terms MATCH %s)"
-        )
-    return (
-        "WITH found AS MATERIALIZED (SELECT call_id FROM calls_payload WHERE terms IS NOT NULL "
-        "AND (string_to_array(terms, ' ', '') COLLATE \"C\") @> %s::text[])"
-    )
-
-
-def _column(sql: str, *parameters: Any) -> list[Any]:
-    with connection.cursor() as cursor:
-        cursor.execute(sql, parameters)
-        return [row[0] for row in cursor.fetchall()]
+        ), [" AND ".join([*terms, f"({' OR '.join(periods)})"] if periods else terms)]
+    tests = f"{_ENTRIES} @> %s::text[]" + (f" AND {_ENTRIES} && %s::text[]" if periods else "")
+    found = f"MATERIALIZED (SELECT call_id FROM calls_payload WHERE terms IS NOT NULL AND {tests})"
+    return found, [terms, periods] if periods else [terms]
 
 
 def purge() -> None:
