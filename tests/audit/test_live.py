@@ -51,6 +51,32 @@ def test_an_auditor_verifies_the_record_while_calls_are_written(stack, admin):
     assert (proved["result"], proved["approvers"]) == ("noted proved", ["person:reviewer"])
 
 
+SPREAD = """
+from toolhub.calls import checking, verification
+from toolhub.calls.models import Call
+checking.WORTH_SPREADING, checking.CALLS_AT_ONCE = 0, 2
+rows = Call.objects.filter(id=%r)
+for change in %r:
+    rows.update(attempt=change)
+    print(verification.examine([], lambda *_: None).first_break or "intact")
+"""
+
+
+def test_a_verification_in_several_processes_finds_a_break_and_no_false_one(stack):
+    call, *_ = (stack.submit("look", {"label": "spread"}, wait=60) for _ in range(5))
+
+    with ThreadPoolExecutor(1) as pool:
+        script = SPREAD % (call["id"], [9, 1])
+        verifying = pool.submit(stack.cli, "shell", "--no-imports", "-c", script)
+        while not verifying.done():
+            stack.decide(stack.submit("change", {"label": "meanwhile"}), wait=60)
+
+    assert verifying.result().stdout.splitlines() == [
+        f"call:{call['id']}: its attempt is not what its events say",
+        "intact",
+    ]
+
+
 def test_racing_sealers_leave_no_gap_and_no_fork(stack):
     def submit_and_prove(_):
         call = stack.submit("change", {"label": "raced"})

@@ -6,7 +6,7 @@ from toolhub.audit.actors import SERVER
 from toolhub.audit.models import Checkpoint, Event
 from toolhub.audit.sealer import Sealer
 from toolhub.audit.signatures import BrokenRecord
-from toolhub.calls import verification
+from toolhub.calls import checking, verification
 
 
 def positions():
@@ -53,7 +53,9 @@ def test_the_database_refuses_to_change_what_is_sealed(hub, sql):
 
 
 def test_verification_pages_through_calls_chains_and_seals(hub, monkeypatch):
-    for name in ("_CALLS_AT_ONCE", "_PAYLOADS_AT_ONCE", "_EVENTS_AT_ONCE", "_SHORT"):
+    for name in ("CALLS_AT_ONCE", "PAYLOADS_AT_ONCE"):
+        monkeypatch.setattr(checking, name, 2)
+    for name in ("CALLS_AT_ONCE", "PAYLOADS_AT_ONCE", "_EVENTS_AT_ONCE", "_SHORT"):
         monkeypatch.setattr(verification, name, 2)
     monkeypatch.setattr(seals, "_ROWS_AT_ONCE", 2)
     for number in range(5):

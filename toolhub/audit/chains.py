@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from toolhub.audit.keys import Tagger
+from toolhub.audit.models import Event
 from toolhub.audit.signatures import BrokenRecord, hash_of
-from toolhub.audit.snapshot import parsed
+from toolhub.audit.snapshot import grouped_rows, parsed
 
 COLUMNS = ("chain", "seq", "kind", "actor", "at", "body", "hash", "tag")
 
@@ -17,6 +18,11 @@ Body = dict[str, Any]
 def apart(stored: datetime, said: str) -> timedelta:
     """How far a column's time is from one in an event. Both are in UTC."""
     return abs(stored - datetime.fromisoformat(said if stored.tzinfo else said[:-1]))
+
+
+def rows_of(names: list[str]) -> dict[str, list[Row]]:
+    ordered = Event.objects.filter(chain__in=names).order_by("chain", "seq")
+    return grouped_rows(ordered.values_list(*COLUMNS))
 
 
 def walk(name: str, rows: Iterable[Row], length: int, head: str, tag_of: Tagger) -> Iterator[Body]:

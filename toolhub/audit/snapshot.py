@@ -1,8 +1,10 @@
 """Reading the database as it was at one moment, while others go on writing."""
 
 import json
+from collections import defaultdict
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import pydantic_core
@@ -10,11 +12,13 @@ from django.core.exceptions import EmptyResultSet
 from django.db import connection
 from django.db.models import QuerySet
 
+_is_taken = ContextVar("is_taken", default=False)
+
 
 @contextmanager
 def snapshot() -> Iterator[None]:
     """Not `atomic`, which on SQLite would take the write lock."""
-    if connection.in_atomic_block:
+    if connection.in_atomic_block or _is_taken.get():
         yield
         return
     with connection.cursor() as cursor:
@@ -23,9 +27,11 @@ def snapshot() -> Iterator[None]:
         else:
             cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             cursor.execute("SET LOCAL idle_in_transaction_session_timeout = '10min'")
+    _is_taken.set(True)
     try:
         yield
     finally:
+        _is_taken.set(False)
         connection.rollback()
 
 
@@ -41,6 +47,14 @@ def plain_rows(query: QuerySet[Any, Any]) -> list[Any]:
     with connection.cursor() as cursor:
         cursor.execute(*statement)
         return list(cursor.fetchall())
+
+
+def grouped_rows(query: QuerySet[Any, Any]) -> dict[str, list[Any]]:
+    """The same, by their first column."""
+    groups = defaultdict(list)
+    for row in plain_rows(query):
+        groups[row[0]].append(row)
+    return groups
 
 
 def streamed_rows(query: QuerySet[Any, Any], at_once: int) -> "closing[Generator[Any, None, None]]":

@@ -1,38 +1,30 @@
 """Checking the whole record: every chain, every call against its events, and the seals."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from itertools import islice
-from typing import Any
 from uuid import UUID
 
-from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Exists, F, OuterRef, QuerySet, TextField
-from django.db.models.functions import Cast
+from django.db.models import Exists, OuterRef, QuerySet
 
 from toolhub.audit import chains, events, keys, sealing, seals, witness
 from toolhub.audit.actors import Actor
 from toolhub.audit.models import Chain, Event
-from toolhub.audit.signatures import BrokenRecord, Signed, hash_of, salted_hash
-from toolhub.audit.snapshot import plain_rows, snapshot, streamed_rows
-from toolhub.calls.agreement import DECISION_COLUMNS, Digest, StoredCall, check_call
-from toolhub.calls.models import Call, Decision, Installation, Payload, PolicyVersion, ToolVersion
+from toolhub.audit.signatures import BrokenRecord, Signed, hash_of
+from toolhub.audit.snapshot import snapshot, streamed_rows
+from toolhub.calls.checking import CALLS_AT_ONCE, PAYLOADS_AT_ONCE, check_calls
+from toolhub.calls.models import Call, Installation, PolicyVersion, ToolVersion
 
 VERIFIED = "verified"
 FAILED = "verification_failed"
 
-_CALLS_AT_ONCE = 1000
-_PAYLOADS_AT_ONCE = 100  # Each may be megabytes.
 _EVENTS_AT_ONCE = 2000
 _SHORT = 40
 _SEALS_SHARE = 0.2  # Of the time that it all takes.
-_NO_CALL = str(UUID(int=0))
-_CALL_KEY = Cast("call", TextField())
 _CALL_CHAIN = re.compile("call:[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-f]{8}")
 
 other_checks: list[Callable[[], None]] = []
@@ -106,7 +98,7 @@ def note(findings: Findings, *, actor: Actor) -> None:
 
 def _check_chains(total: int) -> Generator[int, None, None]:
     checked = 0
-    for part in (_check_named_chains(), _check_calls()):
+    for part in (_check_named_chains(), check_calls()):
         for count in part:
             checked += count
             yield count
@@ -119,10 +111,10 @@ def _check_chains(total: int) -> Generator[int, None, None]:
 def _check_named_chains() -> Iterator[int]:
     """Most are short, and are read many at once. A few, such as the sign-ins, never end."""
     after, ordered = "", _named_chains().order_by("name").values_list("name", "length", "head")
-    while page := list(ordered.filter(name__gt=after)[:_CALLS_AT_ONCE]):
+    while page := list(ordered.filter(name__gt=after)[:CALLS_AT_ONCE]):
         after, ends = page[-1][0], {name: (length, head) for name, length, head in page}
         short = [name for name, (length, _) in ends.items() if length <= _SHORT]
-        rows = _events_of(short)
+        rows = chains.rows_of(short)
         for name in short:
             yield sum(1 for _ in chains.walk(name, rows[name], *ends.pop(name), keys.tag_of))
         for name, end in ends.items():
@@ -141,7 +133,7 @@ def _named_chains() -> QuerySet[Chain]:
 def _check_policies() -> None:
     applying = Event.objects.filter(chain=events.CONFIGURATION, kind="policy_applied")
     applied = {one.data["version"]: one.data["digest"] for one in applying}
-    with streamed_rows(PolicyVersion.objects.values_list("id", "text"), _PAYLOADS_AT_ONCE) as texts:
+    with streamed_rows(PolicyVersion.objects.values_list("id", "text"), PAYLOADS_AT_ONCE) as texts:
         stored = {number: hash_of(text) for number, text in texts}
     if differing := stored.items() ^ applied.items():
         raise BrokenRecord(f"version {min(differing)[0]} of the policy is not what was applied")
@@ -151,7 +143,7 @@ def _check_policies() -> None:
 
 def _check_tools() -> None:
     ordered, after = ToolVersion.objects.order_by("digest"), ""
-    while versions := list(ordered.filter(digest__gt=after)[:_PAYLOADS_AT_ONCE]):
+    while versions := list(ordered.filter(digest__gt=after)[:PAYLOADS_AT_ONCE]):
         after = versions[-1].digest
         for version in versions:
             definition = version.as_definition()
@@ -160,67 +152,11 @@ def _check_tools() -> None:
                 raise BrokenRecord(f"the tool {version} does not match its digest")
 
 
-def _check_calls() -> Iterator[int]:
-    after, checked, tag_of = _NO_CALL, 0, keys.tagger_for(settings.SECRET_KEY)
-    named = Call.objects.annotate(key=Cast("id", TextField()), agent_name=F("agent__name"))
-    ordered = named.order_by("id").values_list(*StoredCall._fields)
-    while page := plain_rows(ordered.filter(id__gt=after)[:_CALLS_AT_ONCE]):
-        calls = list(map(StoredCall._make, page))
-        ids = [_id_of(call.key) for call in calls]
-        within = {"call__gt": after, "call__lte": ids[-1]}
-        rows = _events_of([f"call:{one}" for one in ids])
-        votes = Decision.objects.filter(**within).order_by("call", "seq")
-        decisions = _grouped(votes.values_list(_CALL_KEY, *DECISION_COLUMNS))
-        payloads = _digests(Payload.objects.filter(**within), calls)
-        for call, call_id in zip(calls, ids, strict=True):
-            name = f"call:{call_id}"
-            if call_id <= after:
-                raise BrokenRecord(f"{name}: it is there twice")
-            after = call_id
-            bodies = list(chains.walk(name, rows[name], call.revision, call.head, tag_of))
-            check_call(call, bodies, payloads[call.key], decisions[call.key])
-        checked += len(calls)
-        yield sum(call.revision for call in calls)
-    if checked != Call.objects.count():
-        raise BrokenRecord("a call has no events, or no agent")
-
-
-def _id_of(key: str) -> str:
-    """SQLite keeps a UUID without its dashes."""
-    if len(key) != 32:
-        return key
-    return f"{key[:8]}-{key[8:12]}-{key[12:16]}-{key[16:20]}-{key[20:]}"
-
-
-def _events_of(names: list[str]) -> dict[str, list[Any]]:
-    ordered = Event.objects.filter(chain__in=names).order_by("chain", "seq")
-    return _grouped(ordered.values_list(*chains.COLUMNS))
-
-
-def _grouped(query: QuerySet[Any, Any]) -> dict[str, list[Any]]:
-    """By the first column."""
-    groups = defaultdict(list)
-    for row in plain_rows(query):
-        groups[row[0]].append(row)
-    return groups
-
-
-def _digests(payloads: QuerySet[Payload], calls: list[StoredCall]) -> dict[str, list[Digest]]:
-    salts = {call.key: call.salt for call in calls}
-    found = defaultdict(list)
-    rows = payloads.values_list(_CALL_KEY, "seq", "kind", "size", "text")
-    with streamed_rows(rows, _PAYLOADS_AT_ONCE) as stream:
-        for key, seq, kind, size, text in stream:
-            digest = salted_hash(salts.get(key, ""), kind, text) if size == len(text) else ""
-            found[key].append((seq, kind, digest))
-    return found
-
-
 def _a_stray_chain() -> str:
     named = _named_chains().filter(name=OuterRef("chain"))
     names = Event.objects.exclude(Exists(named)).order_by("chain").values_list("chain")
     with streamed_rows(names.distinct(), _EVENTS_AT_ONCE) as stream:
-        while some := [name for (name,) in islice(stream, _CALLS_AT_ONCE)]:
+        while some := [name for (name,) in islice(stream, CALLS_AT_ONCE)]:
             ids = [UUID(name[5:]) for name in some if _CALL_CHAIN.fullmatch(name)]
             known = Call.objects.filter(id__in=ids).values_list("id", flat=True)
             if stray := set(some) - {f"call:{one}" for one in known}:

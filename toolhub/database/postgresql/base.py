@@ -9,7 +9,7 @@ from django.db import OperationalError
 from django.db.backends.postgresql import base
 from django.db.utils import DatabaseErrorWrapper
 
-from toolhub.database.postgresql.prepared import Prepared
+from toolhub.database.postgresql.prepared import Prepared, with_quick_times
 
 _OUTAGES = (
     psycopg.errors.ReadOnlySqlTransaction,  # A standby, or a hosted database that is full.
@@ -43,6 +43,9 @@ class DatabaseWrapper(base.DatabaseWrapper):
         session = super().get_new_connection({**conn_params, "prepare_threshold": None})
         self._prepared = Prepared(session)
         return session
+
+    def create_cursor(self, name: Any = None) -> Any:
+        return with_quick_times(super().create_cursor(name))
 
     def run(self, sql: str, values: list[Any]) -> list[tuple[Any, ...]]:
         return self._prepared.run(sql, values)

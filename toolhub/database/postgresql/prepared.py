@@ -12,6 +12,14 @@ from psycopg import pq
 from psycopg.adapt import PyFormat, Transformer
 
 _SUCCESSES = pq.ExecStatus.COMMAND_OK, pq.ExecStatus.TUPLES_OK
+_TIME = psycopg.postgres.types["timestamptz"].oid
+_TIME_LOADER: Any = psycopg.adapters.get_loader(_TIME, pq.Format.TEXT)
+
+
+def with_quick_times(cursor: Any) -> Any:
+    """Django reads times in Python, only to add the zone. The connection's is UTC as it is."""
+    cursor.adapters.register_loader(_TIME, _TIME_LOADER)
+    return cursor
 
 
 class Prepared:
@@ -21,11 +29,7 @@ class Prepared:
         self._connection, self._libpq = connection, connection.pgconn
         self._names: dict[str, bytes] = {}
         self._numbers = count()
-        # Django's loader of times only adds the zone, which is UTC here as well.
-        context, times = psycopg.Cursor(connection), psycopg.postgres.types["timestamptz"].oid
-        loader: Any = psycopg.adapters.get_loader(times, pq.Format.TEXT)
-        context.adapters.register_loader(times, loader)
-        self._transformer = Transformer(context)
+        self._transformer = Transformer(with_quick_times(psycopg.Cursor(connection)))
 
     def run(self, sql: str, values: list[Any]) -> list[tuple[Any, ...]]:
         if not (self._connection.autocommit or self._has_begun):

@@ -1,0 +1,38 @@
+"""Spreading a long check over the machine's cores."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from typing import TypeVar
+
+import django
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+MOST_PROCESSES = 4
+
+
+def spread(check: Callable[[Part], Result], parts: Iterable[Part]) -> Generator[Result, None, None]:
+    """Like `map`. The processes are started afresh, as no connection may cross a fork."""
+    count = min(os.cpu_count() or 1, MOST_PROCESSES)
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start)
+    try:
+        yield from pool.map(check, parts)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+    django.setup()
+
+
+def _end_with_the_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
