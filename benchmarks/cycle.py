@@ -14,6 +14,8 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
+from tqdm import tqdm
+
 from benchmarks import load
 from tests.rig.fixtures import LEDGER_TOOLS
 from tests.rig.services import Postgres, Redis
@@ -75,8 +77,8 @@ def measure(run, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
-    parser.add_argument("--calls", type=int, default=200, help="a round; default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=9, help="default: %(default)s")
+    parser.add_argument("--calls", type=int, default=100, help="a round; default: %(default)s")
     options = parser.parse_args()
     print(f"{os.cpu_count()} cores, Python {platform.python_version()}", flush=True)
     rounds = defaultdict(list)
@@ -84,9 +86,8 @@ def main():
         runs = contenders(running)
         for run in runs.values():
             run(CLIENTS, 100)  # To warm up.
-        for _ in range(options.rounds):
-            for name, run in runs.items():
-                rounds[name].append(measure(run, options.calls))
+        for name, run in tqdm([*runs.items()] * options.rounds, leave=False, disable=None):
+            rounds[name].append(measure(run, options.calls))
     print(f"{'':<34}" + "".join(f"{column:>24}" for column in COLUMNS))
     for name, figures in rounds.items():
         cells = [

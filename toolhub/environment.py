@@ -94,7 +94,6 @@ def database(home: Path) -> dict[str, Any]:
     common = {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
     if not url("TOOLHUB_DATABASE_URL", "postgresql", "postgres"):
         options = {
-            "transaction_mode": "IMMEDIATE",
             "timeout": 15,
             "init_command": (
                 "PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; PRAGMA wal_autocheckpoint=4000"

@@ -69,6 +69,8 @@ class Draft:
     tool: Tool
     request: Request
     screening: Screening
+    payloads: dict[Kind, Any]
+    fields: dict[str, Any]
 
 
 def submit(agent: "Agent", request: Request, *, key: str | None = None) -> tuple[Call, bool]:
@@ -132,7 +134,9 @@ def prepare(agent: "Agent", request: Request) -> Draft:
     screening = screen(tool, request.arguments, ctx, settings.MAX_NESTING)
     if screening.key is not None:
         call.tool_key = keyed_hash("tool key", [agent.pk, tool.name, screening.key])
-    return Draft(call, tool, request, screening)
+    # Frozen here and not in `store`, which on SQLite holds up every other writer.
+    fields = frozen.fields_for(call, screening.arguments, request.context)
+    return Draft(call, tool, request, screening, frozen.payloads_for(call, screening), fields)
 
 
 def context_for(call: Call, tool: Tool, context: dict[str, Any], **plumbing: Any) -> ToolContext:
@@ -149,7 +153,7 @@ def store(draft: Draft) -> tuple[Call, bool]:
     call, request, arguments = copy.copy(draft.call), draft.request, draft.screening.arguments
     call.created_at = timezone.now()
     verdict = _verdict(call, draft)
-    payloads = frozen.payloads_for(call, draft.screening)
+    payloads = dict(draft.payloads)
     if request.reason:
         payloads[Kind.REASON] = Scrubber(arguments.secrets)(request.reason)
     if request.context:
@@ -163,7 +167,7 @@ def store(draft: Draft) -> tuple[Call, bool]:
         actor=request.by or call.agent.actor,
         payloads=payloads,
         data={"tool": call.tool, "version": call.version_id, **place, **in_whose_name},
-        **frozen.fields_for(call, arguments, request.context),
+        **draft.fields,
     )
     return call, True
 

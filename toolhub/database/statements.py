@@ -15,6 +15,7 @@ from uuid import UUID
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models import AutoField, Expression, Field, Model, QuerySet
 from django.db.models.base import ModelState
+from pydantic_core import from_json
 
 Row = TypeVar("Row")
 
@@ -48,7 +49,7 @@ class Select(Generic[Row]):
     """`Select(lambda id: Call.objects.filter(id=id))(call_id)` gives a list of what that would.
 
     The query gives models, perhaps with `select_related`, or tuples from `values_list`. Its
-    parameters are texts, numbers, UUIDs or times, and never None.
+    parameters are texts, integers, UUIDs or times, and never None. No column may be a float.
     """
 
     def __init__(self, query: Callable[..., QuerySet[Any, Row]]) -> None:
@@ -56,13 +57,13 @@ class Select(Generic[Row]):
 
     def __call__(self, *values: str | int | UUID | datetime) -> list[Row]:
         database = connections[DEFAULT_DB_ALIAS]
-        sql, parameters, converters, make = self._compiled
+        sql, parameters, load, converters, make = self._compiled
         bound = [
             _adapted(values[one.index], database) if type(one) is _Slot else one
             for one in parameters
         ]
         found = []
-        for row in map(list, _run(database, Statement(sql, bound))):
+        for row in map(load, _run(database, Statement(sql, bound))):
             for place, convert, column in converters:
                 if row[place] is not None:
                     row[place] = convert(row[place], column, database)
@@ -70,7 +71,7 @@ class Select(Generic[Row]):
         return found
 
     @cached_property
-    def _compiled(self) -> tuple[str, Sequence[Any], list[Any], Callable[[list[Any]], Any]]:
+    def _compiled(self) -> tuple[str, Sequence[Any], Any, list[Any], Any]:
         slots = map(_Slot, range(len(inspect.signature(self._query).parameters)))
         compiler: Any = self._query(*slots).query.get_compiler(DEFAULT_DB_ALIAS)
         sql, parameters = compiler.as_sql()
@@ -82,7 +83,19 @@ class Select(Generic[Row]):
         ]
         gives_tuples = compiler.query.values_select or compiler.query.annotation_select
         make = tuple if gives_tuples else _maker(compiler.klass_info, columns)
-        return sql, parameters, converters, make
+        if compiler.connection.vendor == "sqlite":
+            return _in_one_column(sql, len(columns)), parameters, _unpacked, converters, make
+        return sql, parameters, list, converters, make
+
+
+def _in_one_column(sql: str, width: int) -> str:
+    """Python 3.11's driver gives up the interpreter for each column, and queues to get it back."""
+    names = ", ".join(f"column{place}" for place in range(width))
+    return f"WITH found ({names}) AS ({sql}) SELECT json_array({names}) FROM found"
+
+
+def _unpacked(row: tuple[str]) -> Any:
+    return from_json(row[0])
 
 
 def insertion(*rows: Model) -> Statement:

@@ -12,11 +12,12 @@ import threading
 import time
 from concurrent.futures import Future
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
 from django.db import OperationalError
-from django.db.backends.sqlite3 import base
+from django.db.backends.sqlite3 import base, operations
 
 
 class _Turns:
@@ -76,7 +77,21 @@ def _turns_at(database: str) -> _Turns:
     return _Turns(f"{database}-turns")
 
 
+class _Operations(operations.DatabaseOperations):
+    """Times are always stored in UTC, which spares each of them a dozen calls."""
+
+    def adapt_datetimefield_value(self, value: Any) -> Any:
+        if type(value) is datetime and value.tzinfo is UTC:
+            return str(value).removesuffix("+00:00")
+        return super().adapt_datetimefield_value(value)
+
+    def convert_datetimefield_value(self, value: Any, expression: Any, connection: Any) -> Any:
+        moment = datetime.fromisoformat(value) if type(value) is str else value
+        return moment and (moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
+    ops_class = _Operations
     _held: _Turns | None = None
 
     def run(self, sql: str, values: list[Any]) -> list[tuple[Any, ...]]:
@@ -88,7 +103,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
             turns.take(self.settings_dict["OPTIONS"]["timeout"])
             self._held = turns
         try:
-            super()._start_transaction_under_autocommit()  # type: ignore[misc]
+            with self.wrap_database_errors:
+                self.connection.execute("BEGIN IMMEDIATE")
         except BaseException:
             self._end_turn()
             raise
