@@ -13,4 +13,4 @@ class ApprovalsConfig(AppConfig):
         signing_in.keep_a_record()
         transitions.listeners.append(outbox.hear)
         sweep.other_jobs["outbox"] = sweep.Job(sending.Sender())
-        sweep.other_jobs["summing"] = sweep.Job(summing.sum_up, 2)
+        sweep.other_jobs["summing"] = sweep.Job(summing.sum_up, 4)

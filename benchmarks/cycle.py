@@ -77,8 +77,8 @@ def measure(run, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9, help="default: %(default)s")
-    parser.add_argument("--calls", type=int, default=100, help="a round; default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
+    parser.add_argument("--calls", type=int, default=200, help="a round; default: %(default)s")
     options = parser.parse_args()
     print(f"{os.cpu_count()} cores, Python {platform.python_version()}", flush=True)
     rounds = defaultdict(list)

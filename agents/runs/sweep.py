@@ -26,7 +26,9 @@ logger = logging.getLogger(__name__)
 
 _LOST = Failure("WorkerLost", "The worker was lost while it asked the model.", may_pass=True)
 
-_any_under_way = Select(lambda: Run.objects.filter(step__gt=Step.NONE).values_list("step")[:1])
+_any_under_way = Select(
+    lambda: Run.objects.filter(step__gt=Step.NONE).order_by("step").values_list("step")[:1]
+)
 
 
 def sweep() -> None:

@@ -29,10 +29,13 @@ def committed(url):
 
 
 def test_values_come_back_as_they_went_in(connection):
-    values = ["'); -- %s $1 é 😀", 2**40, True, uuid4(), datetime.now(UTC), None]
+    values = ["\\'); -- %s $1 é 😀", 2**40, True, uuid4(), datetime.now(UTC), None]
     select = "SELECT %s::text, %s::bigint, %s::boolean, %s::uuid, %s::timestamptz, %s::text"
 
-    assert Prepared(connection).run(select, values) == [tuple(values)]
+    prepared = Prepared(connection)
+
+    assert prepared.run(select, values) == [tuple(values)], "As a transaction's first statement."
+    assert prepared.run(select, values) == [tuple(values)]
 
 
 def test_a_text_is_never_cut_short_at_a_null_character(connection):

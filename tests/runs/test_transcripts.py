@@ -33,7 +33,7 @@ def page(hub, client):
 
 def whole_database():
     with connection.cursor() as cursor:
-        tables = connection.introspection.table_names()
+        tables = set(connection.introspection.table_names()) - {"calls_terms"}  # It has no rows.
         return str([cursor.execute(f'SELECT * FROM "{name}"').fetchall() for name in tables])
 
 

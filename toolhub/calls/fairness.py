@@ -20,15 +20,20 @@ PATIENCE = timedelta(milliseconds=200)
 _looked_at = 0.0
 
 
-def _oldest_of_each_agent(expiring_by: datetime) -> QuerySet[Any]:
-    """One look into an index for each agent, however long its backlog."""
+@Select
+def _first_in_line(expiring_by: datetime) -> QuerySet[Any]:
+    """Each agent and its oldest call: one look into an index, however long its backlog."""
     waiting = Call.objects.filter(status=Status.QUEUED, expires_at__lte=expiring_by)
     oldest = waiting.filter(agent=OuterRef("id")).order_by("id").values("id")[:1]
     agents: Any = Call.agent.field.related_model
-    return Call.objects.filter(id__in=agents.objects.values_list(Subquery(oldest)))
+    found: QuerySet[Any] = agents.objects.values_list("id", Subquery(oldest))
+    return found
 
 
-_first_in_line = Select(_oldest_of_each_agent)
+_agent_of = Select(
+    lambda call: Call.objects.filter(id=call, status=Status.QUEUED).values_list("agent")
+)
+_running = Select(lambda: Call.objects.filter(status=Status.RUNNING).values_list("agent"))
 
 
 def passed_over(by: UUID) -> Call | None:
@@ -41,9 +46,9 @@ def passed_over(by: UUID) -> Call | None:
         return None
     _looked_at = time.monotonic()
     # A queued call's expiry is a fixed time after it became free to run.
-    if not (waiting := _first_in_line(default_expiry() - PATIENCE)):
+    waiting = {agent: call for agent, call in _first_in_line(default_expiry() - PATIENCE) if call}
+    if not waiting or not (own := _agent_of(by)):
         return None
-    own = Call.objects.filter(id=by, status=Status.QUEUED).values_list("agent", flat=True).first()
-    running = Counter(Call.objects.filter(status=Status.RUNNING).values_list("agent", flat=True))
-    neediest = min(waiting, key=lambda call: (running[call.agent_id], random.random()))
-    return neediest if own not in (None, neediest.agent_id) else None
+    running = Counter(agent for (agent,) in _running())
+    neediest = min(waiting, key=lambda agent: (running[agent], random.random()))
+    return None if own == [(neediest,)] else Call.objects.get(id=waiting[neediest])

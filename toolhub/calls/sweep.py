@@ -55,7 +55,10 @@ class _Owed:
 
     def __init__(self, at: Callable[[datetime], QuerySet[Call]]) -> None:
         self.at = at
-        self.any_at = statements.Select(lambda now: at(now).values_list("status")[:1])
+        # Without an order, PostgreSQL may hope to come across one early in the table.
+        self.any_at = statements.Select(
+            lambda now: at(now).order_by("status").values_list("status")[:1]
+        )
 
     def each(self, act: Callable[[Call], object]) -> None:
         """It waits for no lock: the sweep will come round again."""

@@ -6,7 +6,7 @@ ORM for everything that is not on the path of every call.
 """
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import cache, cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -57,11 +57,8 @@ class Select(Generic[Row]):
 
     def __call__(self, *values: str | int | UUID | datetime) -> list[Row]:
         database = connections[DEFAULT_DB_ALIAS]
-        sql, parameters, load, converters, make = self._compiled
-        bound = [
-            _adapted(values[one.index], database) if type(one) is _Slot else one
-            for one in parameters
-        ]
+        sql, places, load, converters, make = self._compiled
+        bound = [_adapted(values[place], database) for place in places]
         found = []
         for row in map(load, _run(database, Statement(sql, bound))):
             for place, convert, column in converters:
@@ -71,10 +68,10 @@ class Select(Generic[Row]):
         return found
 
     @cached_property
-    def _compiled(self) -> tuple[str, Sequence[Any], Any, list[Any], Any]:
+    def _compiled(self) -> tuple[str, list[int], Any, list[Any], Any]:
         slots = map(_Slot, range(len(inspect.signature(self._query).parameters)))
         compiler: Any = self._query(*slots).query.get_compiler(DEFAULT_DB_ALIAS)
-        sql, parameters = compiler.as_sql()
+        sql, places = _with_constants(compiler)
         columns = [selected[0] for selected in compiler.select]
         converters = [
             (place, convert, column)
@@ -84,8 +81,17 @@ class Select(Generic[Row]):
         gives_tuples = compiler.query.values_select or compiler.query.annotation_select
         make = tuple if gives_tuples else _maker(compiler.klass_info, columns)
         if compiler.connection.vendor == "sqlite":
-            return _in_one_column(sql, len(columns)), parameters, _unpacked, converters, make
-        return sql, parameters, list, converters, make
+            return _in_one_column(sql, len(columns)), places, _unpacked, converters, make
+        return sql, places, list, converters, make
+
+
+def _with_constants(compiler: Any) -> tuple[str, list[int]]:
+    """A plan that is kept must know which status is meant: most are common, and these are rare."""
+    sql, parameters = compiler.as_sql()
+    quoted = compiler.connection.schema_editor().quote_value
+    texts = ["%s" if type(one) is _Slot else quoted(one).replace("%", "%%") for one in parameters]
+    places = [one.index for one in parameters if type(one) is _Slot]
+    return sql.replace("%%", "%%%%") % tuple(texts), places
 
 
 def _in_one_column(sql: str, width: int) -> str:

@@ -55,6 +55,7 @@ class Server:
         """Serve until told to stop. `on_ready` runs on a thread once a call could be made."""
         server = _Uvicorn(_config(self._waiters))
         gc.freeze()  # Or each full collection would stall every request to walk the modules.
+        gc.set_threshold(10_000)
         jobs = self._background()
         for job in jobs:
             job.start()

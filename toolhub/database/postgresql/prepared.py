@@ -32,11 +32,12 @@ class Prepared:
         self._transformer = Transformer(with_quick_times(psycopg.Cursor(connection)))
 
     def run(self, sql: str, values: list[Any]) -> list[tuple[Any, ...]]:
-        if not (self._connection.autocommit or self._has_begun):
-            self._checked(self._libpq.exec_(b"BEGIN"))
         name = self._names.get(sql) or self._prepare(sql, len(values))
         texts: Any = self._transformer.dump_sequence(values, [PyFormat.TEXT] * len(values))
-        result = self._checked(self._libpq.exec_prepared(name, texts))
+        if self._connection.autocommit or self._has_begun:
+            result = self._checked(self._libpq.exec_prepared(name, texts))
+        else:
+            result = self._checked(self._libpq.exec_(self._beginning(name, texts)))
         if not result.ntuples:
             return []
         self._transformer.set_pgresult(result)
@@ -51,6 +52,12 @@ class Prepared:
     @property
     def _has_begun(self) -> bool:
         return self._libpq.transaction_status != pq.TransactionStatus.IDLE
+
+    def _beginning(self, name: bytes, texts: list[Any]) -> bytes:
+        """A transaction's start and its first statement, in one trip."""
+        quote = pq.Escaping(self._libpq).escape_literal
+        literals = b", ".join(b"NULL" if text is None else quote(text) for text in texts)
+        return b"BEGIN; EXECUTE %s%s" % (name, literals and b"(%s)" % literals)
 
     def _prepare(self, sql: str, size: int) -> bytes:
         name = b"toolhub_%d" % next(self._numbers)
