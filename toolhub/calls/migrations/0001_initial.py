@@ -529,7 +529,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="call",
-            index=models.Index(fields=["fingerprint"], name="call_by_fingerprint"),
+            index=models.Index(
+                condition=models.Q(("status", "rejected")),
+                fields=["fingerprint"],
+                name="call_rejected",
+            ),
         ),
         migrations.AddIndex(
             model_name="call",

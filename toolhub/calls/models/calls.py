@@ -112,7 +112,9 @@ class Call(models.Model):
             models.Index(fields=["tool", "id"], name="call_by_tool"),
             models.Index(fields=["agent", "status", "id"], name="call_by_agent_status"),
             models.Index(fields=["rules", "id"], name="call_by_rules"),
-            models.Index(fields=["fingerprint"], name="call_by_fingerprint"),
+            models.Index(
+                fields=["fingerprint"], condition=Q(status="rejected"), name="call_rejected"
+            ),
             models.Index(
                 fields=["finished_at"],
                 condition=Q(finished_at__isnull=False) & ~Q(summed_as=models.F("status")),
