@@ -79,13 +79,16 @@ def _take_turns() -> None:
 
 
 def _mark(calls: Sequence[Finished]) -> bool:
-    """False if another server has added one since it was read. One settled since stays owed."""
+    """False if one is locked, or another server has added it. One settled since stays owed."""
     moves: dict[tuple[str, str], list[UUID]] = defaultdict(list)
     for call in calls:
         moves[call.summed_as, call.status].append(call.id)
+    # It waits for no call: retention also holds many at once, and the two could deadlock.
+    free = Call.objects.select_for_update(no_key=True, skip_locked=True).values("id")
     return all(
-        Call.objects.filter(id__in=ids, summed_as=before).update(summed_as=status) == len(ids)
-        for (before, status), ids in moves.items()
+        Call.objects.filter(id__in=free.filter(id__in=ids, summed_as=before)).update(summed_as=to)
+        == len(ids)
+        for (before, to), ids in moves.items()
     )
 
 
