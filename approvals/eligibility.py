@@ -20,6 +20,10 @@ def as_reviewer(caller: Caller) -> Person:
     return caller
 
 
+def active_reviewers() -> list[Person]:
+    return [person for person in Person.objects.filter(is_active=True) if person.may_decide]
+
+
 def bar_to_rejecting(call: Call, person: Person) -> Refusal | None:
     if any(one.includes(person.groups) for one in call.required):
         return None
@@ -86,8 +90,7 @@ class Shortfall:
 
 
 def shortfalls(calls: QuerySet[Call] | list[Call]) -> list[Shortfall]:
-    reviewers = [person for person in Person.objects.filter(is_active=True) if person.may_decide]
-    found = []
+    reviewers, found = active_reviewers(), []
     for call in calls:
         for one in call.required:
             available = sum(quorum.qualifies(call, person, one) for person in reviewers)

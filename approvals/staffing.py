@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db.models import Count, QuerySet, TextField
 from django.db.models.functions import Cast
 
-from agents.models import Person
+from approvals.eligibility import active_reviewers
 from toolhub.calls import applying, quorum
 from toolhub.calls.models import Call
 from toolhub.calls.requirements import Requirement
@@ -23,7 +23,7 @@ def warnings_for(policy: Policy) -> list[str]:
 
 
 def understaffed(policy: Policy) -> Iterator[str]:
-    reviewers = _reviewers()
+    reviewers = active_reviewers()
     for rule in (one for one in policy.rules if one.effect == "ask"):
         requirement = Requirement(reviewers=list(rule.reviewers))
         have = sum(requirement.includes(person.groups) for person in reviewers)
@@ -55,15 +55,11 @@ def _pending() -> QuerySet[Any]:
     return Call.objects.filter(status=Status.PENDING).annotate(asked=as_text)
 
 
-def _reviewers() -> list[Person]:
-    return [person for person in Person.objects.filter(is_active=True) if person.may_decide]
-
-
 class _Staff:
     """The reviewers, indexed so that a call costs a few set operations however many there are."""
 
     def __init__(self) -> None:
-        self._people = _reviewers()
+        self._people = active_reviewers()
         self._pools: dict[str, list[tuple[Requirement, set[int]]]] = {}
         self._marked: dict[str, set[int]] = defaultdict(set)
         for person in self._people:

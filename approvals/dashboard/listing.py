@@ -1,7 +1,6 @@
 """Calls as rows of a list, and which of them make up the queue."""
 
 import copy
-import hashlib
 import json
 import re
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from django.utils.functional import cached_property
 from agents.models import Person
 from approvals.dashboard.marks import shortened
 from approvals.dashboard.needs import Need, needs_of
+from approvals.dashboard.seen import version_of
 from approvals.eligibility import queue_of
 from toolhub.calls import reading
 from toolhub.calls.models import Call, Kind, Payload
@@ -109,7 +109,7 @@ class Queue:
     def version(self) -> str:
         """Changes whenever the list would look different."""
         state = [self.total, self.for_others, [(call.id.int, call.revision) for call in self.calls]]
-        return hashlib.sha256(repr(state).encode()).hexdigest()[:16]
+        return version_of(state)
 
     def after(self, call: Call) -> Call | None:
         """The call to look at next: the one below, or else the one at the top."""

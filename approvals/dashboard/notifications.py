@@ -89,7 +89,7 @@ def _render(
     tried = log.filter(destination=OuterRef("pk"), attempts__gt=0).exclude(state=State.DROPPED)
     known = destinations.in_use().annotate(failure=Subquery(tried.values("detail")[:1]))
     places = [one for one in known if not one.is_webhook]
-    groups, served = destinations.known_groups(), {place.group for place in places}
+    groups, served = destinations.routable_groups(), {place.group for place in places}
     if only_problems := "problems" in request.GET:
         log = log.filter(state__in=[State.WAITING, State.FAILED]).exclude(detail="")
     context = {

@@ -10,8 +10,9 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from agents.models import Agent, Person
+from agents.models import Agent
 from agents.names import checked_name
+from approvals.eligibility import active_reviewers
 from approvals.models import Delivery, Destination, State, Topic
 from approvals.notifications import sending, transports, wording
 from toolhub.audit.actors import Actor
@@ -32,11 +33,10 @@ def in_use() -> QuerySet[Destination]:
     return Destination.objects.filter(is_removed=False).select_related("agent").order_by("id")
 
 
-def known_groups() -> set[str]:
+def routable_groups() -> set[str]:
     """Those that have a reviewer, and those that the latest pending calls wait for."""
-    people = Person.objects.filter(is_active=True)
     pending = Call.objects.filter(status=Status.PENDING).order_by("-id")[:_CALLS_LOOKED_AT]
-    groups = {group for person in people if person.may_decide for group in person.groups}
+    groups = {group for person in active_reviewers() for group in person.groups}
     return groups.union(*(call.audiences for call in pending)) - {""}
 
 

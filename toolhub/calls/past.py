@@ -33,7 +33,7 @@ class PastCall:
     dropped_at: datetime | None
     """When it ended, if it never started."""
     objections: list[str]
-    """Such as "rejected by dana"."""
+    """Such as "rejected by NAME"."""
 
 
 def latest(count: int | None = None) -> QuerySet[Call]:

@@ -4,13 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from agents.access import may_audit
 from agents.models import Person
-from approvals.dashboard.access import signed_in
+from approvals.dashboard.access import check_auditor, signed_in
 from approvals.dashboard.browsing.filtering import render_filtered
 from approvals.dashboard.zones import zone_of
 from toolhub.audit.models import Event
@@ -58,8 +56,7 @@ def _in_words(value: Any) -> str:
 @require_safe
 @signed_in
 def page(request: HttpRequest, person: Person) -> HttpResponse:
-    if not may_audit(person):
-        raise PermissionDenied("Only auditors and admins can read these events.")
+    check_auditor(person, "read these events")
     form, found = EventsForm(request.GET, zone_of(request)), []
     if not form.faults:
         events = trail.outside_calls(form.filters)

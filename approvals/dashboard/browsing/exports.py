@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from django.core.exceptions import BadRequest, PermissionDenied
+from django.core.exceptions import BadRequest
 from django.http import HttpRequest, StreamingHttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
 
-from agents.access import may_audit
 from agents.models import Person
-from approvals.dashboard.access import signed_in
+from approvals.dashboard.access import check_auditor, signed_in
 from approvals.dashboard.zones import zone_of
 from toolhub.calls import exporting
 from toolhub.calls.filters import FilterForm
@@ -22,8 +21,7 @@ _SUBJECTS: dict[str, dict[str, exporting.Subject]] = {
 
 @signed_in
 def export(request: HttpRequest, person: Person, page: str) -> Any:
-    if not may_audit(person):
-        raise PermissionDenied("Only auditors and admins can export.")
+    check_auditor(person, "export")
     form = FilterForm(request.GET, zone_of(request))
     # Signing in again after a POST leads here with a GET. The page also says what is at fault.
     if request.method != "POST" or form.faults:
