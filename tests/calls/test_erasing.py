@@ -24,8 +24,7 @@ def tables_holding(text):
         return [
             table
             for table in connection.introspection.table_names()
-            if table != "calls_terms"  # It has no rows of its own: they are in `calls_terms_data`.
-            and text in repr(cursor.execute(f'SELECT * FROM "{table}"').fetchall())
+            if text in repr(cursor.execute(f'SELECT * FROM "{table}"').fetchall())
         ]
 
 

@@ -88,13 +88,13 @@ def test_a_session_that_postgresql_ended_for_idling_is_an_outage(connect, postgr
 
 
 def test_after_an_outage_workers_get_time_to_renew_their_leases(hub, monkeypatch):
-    def unreachable():
+    def unreachable(_):
         raise OperationalError
 
     monkeypatch.setattr(sweep, "_outage_seen_at", float("-inf"))
     monkeypatch.setattr(sweep, "RENEWAL_SECONDS", 600)
     with monkeypatch.context() as outage, pytest.raises(OperationalError):
-        outage.setattr(sweep, "_any_unfinished", unreachable)
+        outage.setattr(sweep._unfinished, "any_at", unreachable)
         sweep.sweep()
 
     call = lose(hub, hub.decide(hub.submit()))

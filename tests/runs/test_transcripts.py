@@ -33,7 +33,7 @@ def page(hub, client):
 
 def whole_database():
     with connection.cursor() as cursor:
-        tables = set(connection.introspection.table_names()) - {"calls_terms"}  # It has no rows.
+        tables = connection.introspection.table_names()
         return str([cursor.execute(f'SELECT * FROM "{name}"').fetchall() for name in tables])
 
 

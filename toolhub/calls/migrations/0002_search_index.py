@@ -16,11 +16,12 @@ REMOVE = (
     f"SELECT 'delete', old.id, {TERMS.format('old')} WHERE old.terms NOT NULL;"
 )
 
-# A SQLite migration that rebuilds `calls_payload` must put these triggers back.
+# A SQLite migration that rebuilds `calls_payload` must put these triggers back. FTS5's own
+# `rebuild` would leave out the periods.
 INDEX = {
     "sqlite": [
-        "CREATE VIRTUAL TABLE calls_terms USING "
-        "fts5(terms, content='', tokenize=ascii, detail=none, columnsize=0)",
+        "CREATE VIRTUAL TABLE calls_terms USING fts5(terms, content=calls_payload, "
+        "content_rowid=id, tokenize=ascii, detail=none, columnsize=0)",
         f"CREATE TRIGGER calls_terms_insert AFTER INSERT ON calls_payload BEGIN {ADD} END",
         f"CREATE TRIGGER calls_terms_delete AFTER DELETE ON calls_payload BEGIN {REMOVE} END",
         "CREATE TRIGGER calls_terms_update AFTER UPDATE OF id, call_id, terms ON calls_payload "
