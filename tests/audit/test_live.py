@@ -64,6 +64,7 @@ for change in %r:
 
 def test_a_verification_in_several_processes_finds_a_break_and_no_false_one(stack):
     call, *_ = (stack.submit("look", {"label": "spread"}, wait=60) for _ in range(5))
+    (stack.folder / "multiprocessing.py").write_text("raise SystemExit")  # It must not be imported.
 
     with ThreadPoolExecutor(1) as pool:
         script = SPREAD % (call["id"], [9, 1])

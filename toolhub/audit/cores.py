@@ -4,8 +4,9 @@ import multiprocessing
 import os
 import signal
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from typing import TypeVar
 
 import django
@@ -17,11 +18,20 @@ MOST_PROCESSES = 4
 
 
 def spread(check: Callable[[Part], Result], parts: Iterable[Part]) -> Generator[Result, None, None]:
-    """Like `map`. The processes are started afresh, as no connection may cross a fork."""
+    """Like `map`. The processes are started afresh, as no connection may cross a fork.
+
+    Parts are drawn as results arrive, so a snapshot that gives them is never idle for long.
+    """
+    os.environ["PYTHONSAFEPATH"] = "1"  # Or a file in the current folder could hide a module.
     count = min(os.cpu_count() or 1, MOST_PROCESSES)
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start)
     try:
-        yield from pool.map(check, parts)
+        ahead: deque[Future[Result]] = deque()
+        for part in parts:
+            ahead.append(pool.submit(check, part))
+            if len(ahead) > 2 * count:
+                yield ahead.popleft().result()
+        yield from (one.result() for one in ahead)
     finally:
         pool.shutdown(cancel_futures=True)
 
