@@ -94,9 +94,8 @@ class Search:
     def _candidates(self, high: UUID) -> Iterator[list[UUID]]:
         """Lists of calls, newest first, that between them hold every match before `high`."""
         every = having().between(self._low, high)
-        if not (
-            (low := every.order_by("id").first()) and (newest := every.order_by("-id").first())
-        ):
+        low, newest = every.order_by("id").first(), every.order_by("-id").first()
+        if not (low and newest):
             return
         high, step, most = UUID(int=newest.int + 1), _FIRST_STEP, _FIRST_LIST
         indexed = _worth_reading([one for one in self.conditions if type(one) is Indexed], high)
