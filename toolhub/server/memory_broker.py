@@ -1,7 +1,7 @@
-"""The embedded broker: kombu's in-memory transport, delivering as soon as it is published to.
+"""The embedded broker: kombu's in-memory transport, to whose consumer messages are handed directly.
 
 Declaring it asynchronous gives it the event loop and pool that Celery uses with Redis, in place
-of a polling loop. Only the worker's own event loop may publish.
+of a polling loop. Only the worker's own event loop may call `deliver`.
 """
 
 from typing import Any

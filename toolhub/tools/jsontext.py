@@ -11,9 +11,9 @@ from toolhub.tools.errors import Fault, Path
 
 DEFAULT_MAX_DEPTH = 64
 
-# PostgreSQL cannot store NUL, and UTF-8 cannot spell half a surrogate pair.
 _COMPACT = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+# PostgreSQL cannot store NUL, and UTF-8 cannot spell half a surrogate pair.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 

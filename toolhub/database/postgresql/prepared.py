@@ -1,7 +1,7 @@
 """Prepared statements, through psycopg's wrapper of libpq.
 
 A cursor gives up the interpreter's lock several times a query, and under load each is a switch
-between threads. Here a query is one call, which takes a third of the time.
+between threads. Here a query is one call.
 """
 
 from itertools import count
