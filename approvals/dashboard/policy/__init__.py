@@ -1,1 +1,0 @@
-"""This package holds the Policy page and its editor."""
