@@ -3,25 +3,16 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from approvals.dashboard import (
-    grants,
-    notifications,
-    pause_page,
-    record_page,
-    run_pages,
-    sign_in,
-    sign_on,
-    workers,
-)
-from approvals.dashboard.accounts import agents, own_account, own_factors, people, proof, slack_link
+from approvals.dashboard import grants, notifications, pause, policy, record, runs, workers
+from approvals.dashboard.accounts import agents, own_account, own_factors, people, slack_link
 from approvals.dashboard.call import option_preview
 from approvals.dashboard.edit import page as edit_page
 from approvals.dashboard.history import calls as history_calls
 from approvals.dashboard.history import events, exports
 from approvals.dashboard.overview import pages as overview_pages
-from approvals.dashboard.policy import page as policy_page
 from approvals.dashboard.queue import bulk, polling, unknown_page
 from approvals.dashboard.queue import page as queue_page
+from approvals.dashboard.sign_in import first_step, proof, sign_on
 from approvals.dashboard.tools import http_pages, source_pages, try_page
 from approvals.dashboard.tools import pages as tool_pages
 from approvals.figures.metrics_view import MetricsView
@@ -54,25 +45,25 @@ urlpatterns = [
     path("overview", overview_pages.overview, name="overview"),
     # Oversee
     path("unknown", unknown_page.page, name="unknown"),
-    path("runs", run_pages.runs, name="runs"),
-    path("runs/<uuid:run_id>", run_pages.run, name="run"),
-    path("runs/<uuid:run_id>/cancel", run_pages.cancel, name="run-cancel"),
+    path("runs", runs.runs, name="runs"),
+    path("runs/<uuid:run_id>", runs.run, name="run"),
+    path("runs/<uuid:run_id>/cancel", runs.cancel, name="run-cancel"),
     path("quality", overview_pages.quality, name="quality"),
     path("events", events.page, name="events"),
     path("events/export", exports.export, {"page": "events"}, name="events-export"),
-    path("record", record_page.page, name="record"),
-    path("record/verify", record_page.verify, name="record-verify"),
-    path("record/checkpoint", record_page.checkpoint, name="record-checkpoint"),
-    path("record/public-key", record_page.public_key, name="record-public-key"),
-    path("live/record", record_page.progress, name="live-record"),
-    path("calls/<uuid:call_id>/receipt", record_page.receipt, name="receipt"),
+    path("record", record.page, name="record"),
+    path("record/verify", record.verify, name="record-verify"),
+    path("record/checkpoint", record.checkpoint, name="record-checkpoint"),
+    path("record/public-key", record.public_key, name="record-public-key"),
+    path("live/record", record.progress, name="live-record"),
+    path("calls/<uuid:call_id>/receipt", record.receipt, name="receipt"),
     # Govern
-    path("policy", policy_page.page, name="policy"),
-    path("policy/versions/<int:number>", policy_page.version, name="policy-version"),
+    path("policy", policy.page, name="policy"),
+    path("policy/versions/<int:number>", policy.version, name="policy-version"),
     path("grants", grants.page, name="grants"),
     path("grants/<int:grant_id>/revoke", grants.revoke, name="grant-revoke"),
-    path("brakes", pause_page.page, name="pause"),
-    path("stuck", pause_page.stuck, name="stuck"),
+    path("brakes", pause.page, name="pause"),
+    path("stuck", pause.stuck, name="stuck"),
     # Connect
     path("tools", tool_pages.catalogue_page, name="tools"),
     path("tools/<str:name>", tool_pages.tool_page, name="tool"),
@@ -107,9 +98,9 @@ urlpatterns = [
     path("account/factors", own_factors.page, name="factors"),
     path("account/slack", slack_link.page, name="slack-link"),
     # Outside the menu
-    path("login", sign_in.SignIn.as_view(), name="login"),
+    path("login", first_step.SignIn.as_view(), name="login"),
     path("login/factor", proof.second_step, name="login-factor"),
-    path("login/link", sign_in.by_link, name="login-link"),
+    path("login/link", first_step.by_link, name="login-link"),
     path("login/sso", sign_on.start, name="sign-on"),
     path("login/sso/callback", sign_on.callback, name="sign-on-callback"),
     path("account/confirm", proof.confirm, name="confirm"),

@@ -179,7 +179,7 @@ AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_USERNAME_FORM_FIELD = "username"
 AXES_USERNAME_CALLABLE = "agents.identity.lockout.lockout_name"
-AXES_LOCKOUT_CALLABLE = "approvals.dashboard.sign_in.locked_out"
+AXES_LOCKOUT_CALLABLE = "approvals.dashboard.sign_in.first_step.locked_out"
 AXES_RESET_ON_SUCCESS = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_DISABLE_ACCESS_LOG = True

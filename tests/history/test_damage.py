@@ -8,9 +8,9 @@ from django.db.models import F
 
 from agents.mcp.results import result_of
 from approvals import editing
+from tests.approvals.dashboard.call.test_question_form import QUESTIONS
 from tests.approvals.dashboard.governed import member, offer_previewed
 from tests.approvals.dashboard.reading import words
-from tests.approvals.dashboard.test_question_form import QUESTIONS
 from tests.conftest import OPERATOR
 from tests.history.test_export import download
 from tests.verification.tampering import drop_triggers

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_http_methods
 
 from agents.identity import sessions
 from agents.models import Person
-from approvals import editing, review_times
+from approvals import editing
 from approvals.dashboard.access import call_or_404, signed_in
 from approvals.dashboard.call.page import CallPage
 from approvals.dashboard.components.differences import changes
@@ -19,6 +19,7 @@ from approvals.dashboard.edit.fields import Entries
 from approvals.dashboard.edit.form import EditForm
 from approvals.dashboard.queue.decision_form import CommentForm, cleaned, in_plain_words
 from approvals.dashboard.queue.responses import redirect_to_next, refuse
+from approvals.figures import review_times
 from toolhub.calls.models import Call, Kind
 from toolhub.calls.refusals import Conflict, Forbidden, Refusal
 from toolhub.calls.review import quorum

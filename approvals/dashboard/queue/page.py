@@ -9,7 +9,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from agents.identity import sessions
 from agents.identity.access import cancel_call, find_call
 from agents.models import Agent, Person
-from approvals import deciding, review_times
+from approvals import deciding
 from approvals.dashboard.access import call_or_404, check_admin, signed_in
 from approvals.dashboard.call.page import CallPage
 from approvals.dashboard.call.questions import answers_to, questions_of
@@ -24,6 +24,7 @@ from approvals.dashboard.queue.decision_form import (
 from approvals.dashboard.queue.responses import redirect_to_next, refuse, render_queue, show_call
 from approvals.dashboard.queue.rows import Queue
 from approvals.eligibility import as_reviewer
+from approvals.figures import review_times
 from approvals.invisible_characters import escaped_json
 from toolhub.calls import damaged_payloads
 from toolhub.calls.models import Call, Decision, Kind

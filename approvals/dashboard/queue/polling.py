@@ -13,7 +13,7 @@ from django.views.decorators.http import require_safe
 from agents.identity.access import find_call, sees_agent
 from agents.models import Agent, Person
 from approvals.dashboard.access import call_or_404, or_404, signed_in
-from approvals.dashboard.call.batch import BatchOf
+from approvals.dashboard.call.batch_and_run import BatchOf
 from approvals.dashboard.call.page import CallPage
 from approvals.dashboard.queue.rows import Queue
 

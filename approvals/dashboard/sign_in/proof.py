@@ -15,8 +15,8 @@ from django.views.decorators.http import require_http_methods
 
 from agents.identity import factors, sessions, sign_in_events
 from agents.models import Person
-from approvals.dashboard import sign_in
 from approvals.dashboard.access import next_url, perhaps_enrolling
+from approvals.dashboard.sign_in import first_step
 from toolhub.calls.refusals import Refusal
 
 
@@ -24,7 +24,7 @@ from toolhub.calls.refusals import Refusal
 @require_http_methods(["GET", "HEAD", "POST"])
 def second_step(request: HttpRequest) -> HttpResponse:
     then = next_url(request) or "/"
-    if not (halfway := sign_in.halfway(request)):
+    if not (halfway := first_step.halfway(request)):
         if request.method == "POST":
             messages.warning(request, "That took too long. Sign in again.")
         return redirect_to_login(then)

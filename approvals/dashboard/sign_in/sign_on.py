@@ -12,8 +12,8 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_GET
 
 from agents.identity import sessions, sign_in_events, sign_on
-from approvals.dashboard import sign_in
 from approvals.dashboard.access import next_url
+from approvals.dashboard.sign_in import first_step
 from toolhub.audit.actors import SERVER
 from toolhub.calls.refusals import Forbidden, Refusal
 
@@ -30,9 +30,9 @@ def start(request: HttpRequest) -> HttpResponse:
             request, next_url(request) or "/", confirming
         )
     except Refusal as refusal:
-        return sign_in.refuse(request, refusal)
+        return first_step.refuse(request, refusal)
     if person is None:
-        request.session.set_expiry(sign_in.UNFINISHED_SECONDS)
+        request.session.set_expiry(first_step.UNFINISHED_SECONDS)
     return response
 
 
@@ -49,8 +49,8 @@ def callback(request: HttpRequest) -> HttpResponse:
         if claims:
             who = {"issuer": settings.OIDC_ISSUER, "subject": ascii(claims["sub"])[1:-1][:255]}
             sign_in_events.log("sign_on_refused", request, SERVER, **who, reason=str(refusal))
-        return sign_in.refuse(request, refusal, trip.next if trip else "")
-    return sign_in.admit(request, person, "sign_on", trip.next, oidc.authenticated_at(claims))
+        return first_step.refuse(request, refusal, trip.next if trip else "")
+    return first_step.admit(request, person, "sign_on", trip.next, oidc.authenticated_at(claims))
 
 
 def _confirm(request: HttpRequest, trip: "Trip", claims: dict[str, Any]) -> HttpResponse:

@@ -7,7 +7,7 @@ from django.utils import timezone
 from pydantic import SecretStr
 
 from agents.runs.models import Passage, Run
-from approvals.dashboard import run_pages
+from approvals.dashboard import runs as run_pages
 from tests.agents.runs.provider import says
 from tests.conftest import OPERATOR
 from toolhub import define_tool

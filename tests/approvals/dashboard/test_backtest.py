@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from agents.models import Agent, Person
 from approvals import editing, granting
-from tests.approvals.dashboard.ruling import apply, every_row, refund, rules
+from tests.approvals.dashboard.governed import apply, every_row, refund, rules
 from tests.conftest import OPERATOR
 from toolhub.calls.actions import pause
 from toolhub.calls.models import Call, Payload

@@ -6,8 +6,8 @@ from django.test import Client
 from agents.identity import agent_actions
 from approvals import eligibility, granting, reviewer_shortages
 from approvals.dashboard import grants
+from tests.approvals.dashboard.governed import apply, every_row, refund, rules
 from tests.approvals.dashboard.reading import words
-from tests.approvals.dashboard.ruling import apply, every_row, refund, rules
 from tests.conftest import OPERATOR
 from toolhub.calls.models import Call, Grant
 

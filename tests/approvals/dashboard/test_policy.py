@@ -5,8 +5,8 @@ import pytest
 
 from agents.models import Person
 from approvals import policy_trial
+from tests.approvals.dashboard.governed import apply, every_row, refund, rules
 from tests.approvals.dashboard.reading import section, words
-from tests.approvals.dashboard.ruling import apply, every_row, refund, rules
 from toolhub import Deny, define_tool
 from toolhub.calls import policies
 from toolhub.policy.parsing import parse

@@ -6,9 +6,9 @@ from datetime import timedelta
 import pytest
 
 from approvals import editing, granting
+from tests.approvals.dashboard.call.test_question_form import QUESTIONS
 from tests.approvals.dashboard.governed import member, offer_previewed
 from tests.approvals.dashboard.reading import words
-from tests.approvals.dashboard.test_question_form import QUESTIONS
 from tests.approvals.figures.playing import links, page
 from tests.conftest import OPERATOR
 from toolhub.builtin import ask_user_question

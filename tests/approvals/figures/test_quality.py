@@ -4,10 +4,10 @@ import re
 import pytest
 
 from approvals.models import Opening
+from tests.approvals.dashboard.call.test_question_form import QUESTIONS
+from tests.approvals.dashboard.edit.test_form import review, step
 from tests.approvals.dashboard.governed import ask, member
 from tests.approvals.dashboard.reading import words
-from tests.approvals.dashboard.test_edit_form import review, step
-from tests.approvals.dashboard.test_question_form import QUESTIONS
 from tests.approvals.figures.playing import links, page, rows
 from tests.conftest import OPERATOR
 from toolhub.builtin import ask_user_question

@@ -3,7 +3,8 @@ from django.contrib.sessions.models import Session
 
 from agents.identity import keys
 from agents.models import Agent, Key
-from tests.approvals.dashboard.accounts.conftest import changes_by, secret_in, signed_in_as
+from tests.approvals.dashboard.conftest import signed_in_as
+from tests.approvals.dashboard.reading import changes_by, secret_in
 from toolhub.audit.models import Event
 
 SETTINGS = {"do": "change", "allow": "*", "owner": "", "hold_seconds": "3"}

@@ -11,8 +11,9 @@ from django.test import Client
 
 from agents.identity import person_actions
 from agents.identity.lockout import lockouts
-from tests.approvals.dashboard.accounts.conftest import changes_by, signed_in_as
 from tests.approvals.dashboard.accounts.test_people import CHANGE, signs_in
+from tests.approvals.dashboard.conftest import signed_in_as
+from tests.approvals.dashboard.reading import changes_by
 from tests.conftest import OPERATOR
 from tests.rig.stack import PASSWORD
 from toolhub.audit.models import Event

@@ -3,7 +3,8 @@ from django.test import Client
 
 from agents.identity import keys, person_actions
 from agents.models import Person
-from tests.approvals.dashboard.accounts.conftest import changes_by, secret_in, signed_in_as
+from tests.approvals.dashboard.conftest import signed_in_as
+from tests.approvals.dashboard.reading import changes_by, secret_in
 from tests.conftest import OPERATOR
 from tests.rig.stack import PASSWORD
 from toolhub.audit.models import Event

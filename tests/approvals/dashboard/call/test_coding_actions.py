@@ -7,8 +7,8 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from agents.identity.agent_actions import add_agent
+from tests.approvals.dashboard.components.test_what_is_shown import raw_arguments
 from tests.approvals.dashboard.reading import section, words
-from tests.approvals.dashboard.test_what_is_shown import raw_arguments
 from tests.conftest import OPERATOR
 from toolhub import define_tool
 from toolhub.calls import policies

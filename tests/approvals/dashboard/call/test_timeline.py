@@ -2,8 +2,8 @@ import pytest
 from django.test import Client
 
 from agents.identity import person_actions
+from tests.approvals.dashboard.edit.test_form import review, step
 from tests.approvals.dashboard.reading import section, words
-from tests.approvals.dashboard.test_edit_form import review, step
 from tests.conftest import OPERATOR
 from tests.verification.tampering import drop_triggers
 from tests.verification.test_columns import first_break

@@ -6,9 +6,9 @@ import re
 import pytest
 from pydantic import BaseModel, SecretStr
 
+from tests.approvals.dashboard.edit.test_form import review, step
 from tests.approvals.dashboard.governed import ask, large_refund, member, offer_previewed
 from tests.approvals.dashboard.reading import words
-from tests.approvals.dashboard.test_edit_form import review, step
 from tests.sources.http.conftest import admin, body, register, service  # noqa: F401
 from tests.sources.mcp.test_odd_servers import imported, scripted  # noqa: F401
 from toolhub import define_tool

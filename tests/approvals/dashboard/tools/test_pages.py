@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, SecretStr
 
 from agents.models import Agent
 from approvals.dashboard.tools.schema_table import MOST_ROWS, SchemaTable
-from tests.approvals.dashboard.accounts.conftest import signed_in_as
+from tests.approvals.dashboard.conftest import signed_in_as
 from toolhub import define_tool
 from toolhub.audit.models import Event
 from toolhub.calls.deployment import catalogue
