@@ -5,10 +5,8 @@ class ApprovalsConfig(AppConfig):
     name = "approvals"
 
     def ready(self) -> None:
-        from agents.identity import sign_in_events
         from approvals.notifications import outbox
         from toolhub.calls import hooks
 
-        sign_in_events.connect_signals()
         hooks.after_event.append(outbox.after_event)
         hooks.erase_copies.append(outbox.blank_messages)

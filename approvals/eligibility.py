@@ -1,6 +1,8 @@
-"""Say which calls a person may decide, and why they may not decide the others."""
+"""Say which calls a person may decide, and why they may not decide the others.
 
-from dataclasses import dataclass
+Each `bar_to_` function returns the refusal that stops the person, or None if nothing does.
+"""
+
 from datetime import timedelta
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -27,10 +29,6 @@ def as_reviewer(caller: Caller) -> Person:
     if not caller.may_decide:
         raise Forbidden("Only someone with the role reviewer can decide a call.")
     return caller
-
-
-def active_reviewers() -> list[Person]:
-    return [person for person in Person.objects.filter(is_active=True) if person.may_decide]
 
 
 def bar_to_rejecting(call: Call, person: Person) -> Refusal | None:
@@ -126,22 +124,3 @@ def queue_of(person: Person) -> QuerySet[Call]:
         own |= Q(behalf__contains=mark)
     open_to_them = Q(requirements__in=any_call) | (Q(requirements__in=others_calls) & ~own)
     return pending.filter(open_to_them, is_owed)
-
-
-@dataclass(frozen=True)
-class Shortfall:
-    """A shortfall is a requirement that too few people could meet."""
-
-    call: Call
-    requirement: Requirement
-    available: int
-
-
-def shortfalls(calls: QuerySet[Call] | list[Call]) -> list[Shortfall]:
-    reviewers, found = active_reviewers(), []
-    for call in calls:
-        for one in call.required:
-            available = sum(quorum.qualifies(call, person, one) for person in reviewers)
-            if not one.met and available < one.approvals:
-                found.append(Shortfall(call, one, available))
-    return found

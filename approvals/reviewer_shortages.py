@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 from uuid import UUID
@@ -10,8 +11,8 @@ from uuid import UUID
 from django.db.models import Count, QuerySet, TextField
 from django.db.models.functions import Cast
 
+from agents.identity.person_actions import active_reviewers
 from agents.models import DASHBOARD, Agent
-from approvals.eligibility import active_reviewers
 from toolhub.calls.actions import apply_policy
 from toolhub.calls.models import Call
 from toolhub.calls.review import quorum
@@ -62,8 +63,27 @@ def _covers(rule: Rule, agent: Agent) -> bool:
     )
 
 
+@dataclass(frozen=True)
+class Shortfall:
+    """A shortfall is a requirement that too few people could meet."""
+
+    call: Call
+    requirement: Requirement
+    available: int
+
+
+def shortfalls(calls: QuerySet[Call] | list[Call]) -> list[Shortfall]:
+    reviewers, found = active_reviewers(), []
+    for call in calls:
+        for one in call.required:
+            available = sum(quorum.qualifies(call, person, one) for person in reviewers)
+            if not one.met and available < one.approvals:
+                found.append(Shortfall(call, one, available))
+    return found
+
+
 def count_stuck() -> int:
-    """Count the calls that `eligibility.shortfalls` would name, cheaply enough for every page."""
+    """Count the calls that `shortfalls` would name, cheaply enough for every page."""
     staff = _Staff()
     alike = _pending().values_list("text", "agent__owner", "behalf").annotate(count=Count("*"))
     return sum(count for *call, count in alike if staff.is_short(*call))

@@ -4,8 +4,8 @@ from django.contrib.auth.views import LogoutView
 from django.urls import path
 
 from approvals.dashboard import grants, notifications, pause, policy, record, runs, workers
-from approvals.dashboard.accounts import agents, own_account, own_factors, people, slack_link
-from approvals.dashboard.call import option_preview
+from approvals.dashboard.accounts import agents, own_account, own_factors, people
+from approvals.dashboard.call import questions
 from approvals.dashboard.edit import page as edit_page
 from approvals.dashboard.history import calls as history_calls
 from approvals.dashboard.history import events, exports
@@ -29,7 +29,7 @@ urlpatterns = [
     path("calls/<uuid:call_id>/result", queue_page.whole_result, name="result"),
     path(
         "calls/<uuid:call_id>/previews/<int:question>/<int:option>",
-        option_preview.preview,
+        questions.option_preview,
         name="preview",
     ),
     path("calls/<uuid:call_id>/opened", queue_page.opened, name="opened"),
@@ -96,7 +96,7 @@ urlpatterns = [
     path("workers", workers.page, name="workers"),
     path("account", own_account.page, name="account"),
     path("account/factors", own_factors.page, name="factors"),
-    path("account/slack", slack_link.page, name="slack-link"),
+    path("account/slack", own_account.slack_page, name="slack-link"),
     # Outside the menu
     path("login", first_step.SignIn.as_view(), name="login"),
     path("login/factor", proof.second_step, name="login-factor"),

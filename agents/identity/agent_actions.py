@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from agents.identity import keys
 from agents.identity.names import checked_name, listed, optional_group
-from agents.identity.person_actions import recount
+from agents.identity.person_actions import active_reviewers, recount
 from agents.models import DASHBOARD, Agent, Person
 from toolhub.audit.actors import Actor
 from toolhub.audit.events import CONFIGURATION, log, timestamp
@@ -205,6 +205,18 @@ def _save_team(agent: Agent, team: str, actor: Actor) -> None:
     log(CONFIGURATION, "agent_changed", actor=actor, agent=agent.name, **said)
     for grant in lost:
         log(CONFIGURATION, "grant_revoked", actor=actor, grant=grant, revoked_at=timestamp(now))
+
+
+def team_names() -> list[str]:
+    teams = Agent.objects.filter(is_active=True).exclude(team="").order_by("team")
+    return list(teams.values_list("team", flat=True).distinct())
+
+
+def team_warning(team: str) -> str:
+    """Return a warning if the team has no reviewer, as happens when its name is mistyped."""
+    if not team or any(team in person.groups for person in active_reviewers()):
+        return ""
+    return f"No reviewer is in the group {team}, so nobody can decide a call that asks this team."
 
 
 @transaction.atomic

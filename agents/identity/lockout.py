@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from axes.models import AccessAttempt
+from axes.utils import reset
 from django.conf import settings
 from django.db.models import Max, Sum
 from django.http import HttpRequest
@@ -16,17 +17,21 @@ from toolhub.calls.crypto import keyed_hash
 
 
 def lockout_name(request: HttpRequest, credentials: dict[str, Any] | None) -> str:
-    return counted_as((credentials or {}).get("username") or request.POST.get("username", ""))
+    return _counted_as((credentials or {}).get("username") or request.POST.get("username", ""))
 
 
-def counted_as(name: object) -> str:
+def _counted_as(name: object) -> str:
     """Hash a name however it is typed, since people sometimes type a password in its place."""
     return keyed_hash("lock-out", str(name).strip().lower())
 
 
+def end_lockout(person: Person) -> None:
+    reset(username=_counted_as(person.name))
+
+
 def lockouts(people: Iterable[Person]) -> dict[Person, dict[str, datetime]]:
     """Return who is locked out now, from which addresses, and until when at the latest."""
-    named, span = {counted_as(one.name): one for one in people}, settings.AXES_COOLOFF_TIME
+    named, span = {_counted_as(one.name): one for one in people}, settings.AXES_COOLOFF_TIME
     counts = (
         AccessAttempt.objects.filter(attempt_time__gte=timezone.now() - span)
         .values_list("username", "ip_address")

@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Iterable
 from datetime import timedelta
 
-from axes.utils import reset as reset_lockout
 from django.conf import settings
 from django.contrib.auth.password_validation import validate_password
 from django.core import signing
@@ -15,7 +14,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from agents.identity import keys, slack_links
-from agents.identity.lockout import counted_as, lockouts
+from agents.identity.lockout import end_lockout, lockouts
 from agents.identity.names import checked_name, listed
 from agents.models import Person, Role, ScimUser
 from toolhub.audit.actors import Actor
@@ -30,9 +29,9 @@ from toolhub.calls.status import WAITING
 from toolhub.calls.transitions import record
 
 LINK_LIFETIME = timedelta(minutes=15)
+LONGEST_ID = 255
 
 _LONGEST_ADDRESS = 254
-_LONGEST_ID = 255
 
 
 def new_password() -> str:
@@ -48,6 +47,10 @@ def find_person(name: str) -> Person:
     if person := name.isprintable() and Person.objects.filter(name__iexact=name.strip()).first():
         return person
     raise NotFound(f"There is nobody named {name!r}. `toolhub user list` shows who there is.")
+
+
+def active_reviewers() -> list[Person]:
+    return [person for person in Person.objects.filter(is_active=True) if person.may_decide]
 
 
 def known_groups() -> set[str]:
@@ -68,7 +71,7 @@ def add_person(
     """Add someone. Without a password they can come in only through the identity provider."""
     person = Person(name=checked_name("a person", name, longest=150))
     _set_password(person, password)
-    _describe(person, roles, groups, email)
+    _set_details(person, roles, groups, email)
     with transaction.atomic():
         policies.lock_installation()
         if Person.objects.filter(name__iexact=person.name).exists():
@@ -103,8 +106,8 @@ def link_person(person: Person, external_id: str, *, actor: Actor) -> None:
     to Slack with which they could still decide.
     """
     external_id = external_id.strip()
-    if len(external_id) > _LONGEST_ID or not external_id.isprintable():
-        raise Refusal(f"An id at the provider is up to {_LONGEST_ID} printable characters.")
+    if len(external_id) > LONGEST_ID or not external_id.isprintable():
+        raise Refusal(f"An id at the provider is up to {LONGEST_ID} printable characters.")
     policies.lock_installation()
     person.refresh_from_db(fields=["external_id", "issuer", "subject"])
     issuer = settings.OIDC_ISSUER if external_id else ""
@@ -150,7 +153,7 @@ def save_details(
 ) -> None:
     """Do the part of `change_person` that a transaction may hold. `recount_approvals` follows."""
     before = {name: getattr(person, name) for name in ("roles", "groups", "email")}
-    _describe(person, roles, groups, email)
+    _set_details(person, roles, groups, email)
     changed = [name for name in before if getattr(person, name) != before[name]]
     # The record cannot be erased, so it does not hold the address itself.
     mail = {"email_changed": True} if "email" in changed else {}
@@ -184,7 +187,7 @@ def reset_password(person: Person, password: str, *, actor: Actor) -> None:
     _set_password(person, password)
     with transaction.atomic():
         person.save(update_fields=["password"])
-        reset_lockout(username=counted_as(person.name))
+        end_lockout(person)
         log_change("password_changed" if actor == person.actor else "password_reset", person, actor)
 
 
@@ -193,7 +196,7 @@ def unlock_person(person: Person, *, actor: Actor) -> None:
     """End a lock-out at every address. The password and any sign-ins stay as they are."""
     if not lockouts([person]):
         raise Conflict(f"{person.name} is not locked out.")
-    reset_lockout(username=counted_as(person.name))
+    end_lockout(person)
     log_change("person_unlocked", person, actor)
 
 
@@ -203,7 +206,7 @@ def issue_sign_in_link(person: Person, *, actor: Actor) -> str:
     if not person.has_access:
         raise Conflict(f"{person.name} is disabled or has no role.")
     log_change("sign_in_link_issued", person, actor)
-    return signing.dumps([person.pk, state_of(person)], salt="sign-in link")
+    return signing.dumps([person.pk, sign_in_state(person)], salt="sign-in link")
 
 
 def person_with_link(secret: str) -> Person | None:
@@ -212,10 +215,10 @@ def person_with_link(secret: str) -> Person | None:
     except signing.BadSignature:
         return None
     person = Person.objects.filter(pk=number).first()
-    return person if person and person.has_access and state_of(person) == state else None
+    return person if person and person.has_access and sign_in_state(person) == state else None
 
 
-def state_of(person: Person) -> str:
+def sign_in_state(person: Person) -> str:
     """Return a value that changes when the person signs in, or is signed out everywhere."""
     return keyed_hash("sign-in", [person.get_session_auth_hash(), str(person.last_login)])
 
@@ -279,11 +282,11 @@ def enable_person(person: Person, password: str | None, *, actor: Actor) -> None
     _set_password(person, password)
     with transaction.atomic():
         person.save(update_fields=["is_active", "password"])
-        reset_lockout(username=counted_as(person.name))
+        end_lockout(person)
         log_change("person_enabled", person, actor)
 
 
-def _describe(person: Person, roles: Iterable[str], groups: Iterable[str], email: str) -> None:
+def _set_details(person: Person, roles: Iterable[str], groups: Iterable[str], email: str) -> None:
     person.roles = sorted(listed(role.lower() for role in roles))
     # The identity provider may know of someone before giving them a role, or take them all away.
     needs_role = person.has_usable_password() and not (

@@ -1,15 +1,22 @@
-"""Keep in a session how its person signed in, and when they last proved who they are."""
+"""Keep in a session how its person proved who they are, and record sign-ins and lock-outs.
+
+Every process imports this, so it imports no page.
+"""
 
 import math
 import time
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from axes.signals import user_locked_out
 from django.conf import settings
-from django.contrib.auth import login, logout
+from django.contrib.auth import login, logout, user_logged_in, user_logged_out
+from django.db import transaction
 from django.http import HttpRequest
 
 from agents.models import Person
+from toolhub.audit import events
+from toolhub.audit.actors import SERVER, Actor
 from toolhub.calls.review.decision_channels import Channel, Via
 
 WAYS = {
@@ -99,3 +106,34 @@ def via(request: HttpRequest, channel: Channel) -> Via:
         return described
     ago = max(1, math.ceil(time.time() - sign_in.confirmed_at))
     return replace(described, confirmed_by=sign_in.confirmed_by, confirmed_ago=ago)
+
+
+def connect_signals() -> None:
+    user_logged_in.connect(_signed_in)
+    user_logged_out.connect(_signed_out)
+    user_locked_out.connect(_locked_out)
+
+
+def _signed_in(request: HttpRequest, user: Person, **_: object) -> None:
+    log_event("signed_in", request, user.actor, **getattr(request, "signed_in_with", {}))
+
+
+def _signed_out(request: HttpRequest, user: Person | None, **_: object) -> None:
+    if user:
+        log_event("signed_out", request, user.actor)
+
+
+def _locked_out(request: HttpRequest, **_: object) -> None:
+    # axes signals every attempt during a lock-out, but counts only the one that began it.
+    if not getattr(request, "axes_failures_since_start", None):
+        return
+    # An unknown name may be a password in the wrong field, and the record cannot be erased.
+    typed = getattr(request, "proving", None) or request.POST.get("username", "").strip()
+    person = Person.objects.filter(name__iexact=typed).first()
+    log_event("locked_out", request, SERVER, person=person.name if person else None)
+
+
+def log_event(kind: str, request: HttpRequest, actor: Actor, **data: Any) -> None:
+    address = request.META.get("REMOTE_ADDR")
+    with transaction.atomic():
+        events.log(events.SIGN_INS, kind, actor=actor, address=address, **data)

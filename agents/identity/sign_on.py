@@ -19,20 +19,18 @@ SIGN_ON = Actor("system", "sign-on")
 
 Claims = dict[str, Any]
 
-_LONGEST_ID = 255
-
 
 def person_for(claims: Claims) -> Person:
     """Return the person who may now be signed in, with their groups and roles up to date."""
     ids = _ids(claims)
     with transaction.atomic():
         policies.lock_installation()
-        person = _known(claims["sub"], ids) or _add(claims, ids[0])
+        person = _find(claims["sub"], ids) or _add(claims, ids[0])
         if not person.is_active:
             raise Forbidden("Your account in Toolhub is disabled. Ask an admin to enable it.")
         if not person.subject:
             actions.bind_subject(person, claims["sub"], actor=SIGN_ON)
-    _follow(person, claims)
+    _update_from(person, claims)
     if not person.has_access:
         raise _no_role()
     return person
@@ -42,12 +40,15 @@ def _ids(claims: Claims) -> list[str]:
     """Return the ids by which SCIM or an admin may know the user. Entra ID shows them no `sub`."""
     ids = [claims[name] for name in ("oid", "sub") if name in claims]
     for one in ids:
-        if not (isinstance(one, str) and one.strip() and one.isprintable()) or one[_LONGEST_ID:]:
+        if (
+            not (isinstance(one, str) and one.strip() and one.isprintable())
+            or one[actions.LONGEST_ID :]
+        ):
             raise Forbidden("The identity provider sent an id for you that is not valid.")
     return ids
 
 
-def _known(subject: str, ids: list[str]) -> Person | None:
+def _find(subject: str, ids: list[str]) -> Person | None:
     if person := Person.objects.filter(issuer=settings.OIDC_ISSUER, subject=subject).first():
         return person
     expected = Person.objects.filter(subject="", issuer__in=["", settings.OIDC_ISSUER])
@@ -72,7 +73,8 @@ def _add(claims: Claims, external_id: str) -> Person:
         ) from None
 
 
-def _follow(person: Person, claims: Claims) -> None:
+def _update_from(person: Person, claims: Claims) -> None:
+    """Give the person the groups, roles and mail address that the provider states."""
     now = {"roles": person.roles, "groups": person.groups, "email": person.email}
     said = dict(now)
     if (groups := _groups(claims, person)) is not None:

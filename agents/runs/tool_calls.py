@@ -71,7 +71,7 @@ def submit(run: Run, built_in: BuiltInAgent) -> None:
         answer = Answer(text=f"No call of this turn was run. {refusal}", is_error=True)
         with transitions.locked(run.id) as now:
             if is_owed(now):
-                _go_on(now, [answer] * len(items), actor=SERVER)
+                _answer_model(now, [answer] * len(items), actor=SERVER)
 
 
 def _item(call: ToolCall, *, is_cut: bool) -> Item:
@@ -94,14 +94,13 @@ def answered() -> QuerySet[Run]:
 def after_event(call: Call, event: Event) -> None:
     """Continue a run as soon as its last call ends, without waiting for the sweep."""
 
-    def go_on() -> None:
+    def collect_runs() -> None:
         for run_id in answered().filter(calls=call.id).values_list("id", flat=True):
             collect(run_id)
 
     if call.batch_id and call.finished:
-        # This waits for the commit, as two calls that end together would each see the other
-        # running.
-        transaction.on_commit(go_on, robust=True)
+        # Before the commit, two calls that end together would each see the other running.
+        transaction.on_commit(collect_runs, robust=True)
 
 
 def collect(run_id: UUID) -> None:
@@ -111,10 +110,10 @@ def collect(run_id: UUID) -> None:
             entries = entries_of(Batch.objects.get(id=run.read(Kind.BATCH, run.turns)))
             told = map(batches.answer_to, entries)
             answers = [Answer(text=_cut(text), is_error=is_error) for text, is_error in told]
-            _go_on(run, answers, actor=SERVER)
+            _answer_model(run, answers, actor=SERVER)
 
 
-def _go_on(run: Run, answers: list[Answer], *, actor: Actor) -> None:
+def _answer_model(run: Run, answers: list[Answer], *, actor: Actor) -> None:
     if run.turns < run.max_turns:
         transitions.queue(run, "answered", actor=actor, passages={Kind.ANSWERS: answers})
     else:

@@ -56,7 +56,7 @@ def take(run_id: UUID, worker: WorkerIdentity, concurrency: int) -> None:
     with or_die_after(built_in.timeout + _SECONDS_TO_LOAD):
         outcome = _while_leased(run, _ask(built_in, _question(run, built_in, passages)))
     if outcome:
-        _keep(run, outcome, worker.actor)
+        _record_despite_outages(run, outcome, worker.actor)
     waiting = Run.objects.filter(step=Step.ASK, status=RunStatus.QUEUED, tries=0)
     for one in waiting.filter(built_in__in=catalogue.agents()).order_by("changed_at")[:1]:
         transitions.dispatch(one)  # It may have been turned away for want of room.
@@ -146,7 +146,7 @@ def _leased(run: Run) -> QuerySet[Run]:
     )
 
 
-def _keep(claimed: Run, outcome: Reply | Failure, actor: Actor) -> None:
+def _record_despite_outages(claimed: Run, outcome: Reply | Failure, actor: Actor) -> None:
     """Store the outcome, retrying through an outage: it is the only copy of a paid reply."""
     while True:
         try:
@@ -201,7 +201,7 @@ def _store(run: Run, reply: Reply, actor: Actor) -> None:
         error_type="",
         **{name: getattr(run, name) + count for name, count in usage.items()},
     )
-    error_type, error = _flaw(reply)
+    error_type, error = _error_in(reply)
     if error or not reply.calls:
         status = RunStatus.FAILED if error else RunStatus.SUCCEEDED
         transitions.end(
@@ -209,7 +209,7 @@ def _store(run: Run, reply: Reply, actor: Actor) -> None:
         )
 
 
-def _flaw(reply: Reply) -> tuple[str, str]:
+def _error_in(reply: Reply) -> tuple[str, str]:
     """Return the type and message of the error with which this reply ends its run, if any."""
     if reply.calls and reply.finish_reason == "length":
         return "", ""  # The call that was cut is refused, and the model may write it again.

@@ -159,8 +159,8 @@ def _roles_of(groups: set[str]) -> list[str]:
 
 def _members(group: ScimGroup) -> list[int]:
     # SQLite cannot look inside a JSON list, so the list's text is searched.
-    names = group.name, group.earlier_name or group.name
-    found = Q(groups__icontains=f'"{names[0]}"') | Q(groups__icontains=f'"{names[1]}"')
+    earlier = group.earlier_name or group.name
+    found = Q(groups__icontains=f'"{group.name}"') | Q(groups__icontains=f'"{earlier}"')
     return list(users.rows().filter(found).values_list("id", flat=True))
 
 

@@ -35,7 +35,7 @@ def body_of(request: HttpRequest) -> dict[str, Any]:
         raise InvalidSyntaxException(detail=f"The body is not valid JSON: {error}.") from None
     if not isinstance(sent, dict):
         raise InvalidSyntaxException(detail="The body must be a JSON object.")
-    if fault := next(iter(jsontext.faults(sent, settings.MAX_NESTING, ())), None):
+    if fault := next(jsontext.faults(sent, settings.MAX_NESTING), None):
         raise InvalidSyntaxException(detail=f"The body is not valid: {fault.message}.")
     return sent
 
@@ -72,7 +72,7 @@ def equalities(node: FilterNode, prefix: str = "") -> Iterator[tuple[str, str]]:
     elif isinstance(node, ValuePath):
         yield from equalities(node.val_filter, f"{node.attr_path}.")
     elif isinstance(node, Comparison) and node.op == "eq" and isinstance(node.value, str):
-        if next(iter(jsontext.faults(node.value, 1, ())), None):
+        if next(jsontext.faults(node.value, 1), None):
             raise InvalidFilterException(detail="The filter holds a character that is not text.")
         yield f"{prefix}{node.attr_path}".lower(), node.value
 

@@ -1,4 +1,7 @@
-"""Serve /scim/v2. The token that opens these routes is read nowhere else."""
+"""Serve /scim/v2. The token that opens these routes is read nowhere else.
+
+A `kind` is one of the modules `users` and `groups`, which define the same functions.
+"""
 
 import hmac
 from collections.abc import Callable

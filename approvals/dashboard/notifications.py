@@ -10,13 +10,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
+from agents import web
 from agents.identity import slack_links
 from agents.identity.agent_actions import find_agent
 from agents.identity.person_actions import find_person
 from agents.models import Agent, Person
 from approvals.dashboard.access import check_admin, or_404, signed_in
 from approvals.models import UNSENT_REMINDER, Delivery, State
-from approvals.notifications import destinations, links, sending
+from approvals.notifications import destinations, sending
 from toolhub.calls.refusals import Refusal
 
 LOG_LENGTH = 100
@@ -123,7 +124,7 @@ def _render(
         "groups": sorted(groups),
         "unserved": sorted(groups - served),
         "has_fallback": "" in served,
-        "loopback": links.link("") if links.point_at_loopback() else "",
+        "loopback": web.link("") if web.links_are_loopback() else "",
         "agents": Agent.objects.filter(is_active=True).order_by("name"),
         "topics": destinations.WEBHOOK_TOPICS,
         "log": log.select_related("destination", "call")[:LOG_LENGTH],

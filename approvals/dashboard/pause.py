@@ -10,7 +10,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 from agents.identity import agent_actions
 from agents.identity.access import visible_agents
 from agents.models import Person
-from approvals import eligibility, reviewer_shortages
+from approvals import reviewer_shortages
 from approvals.dashboard.access import check_admin, signed_in
 from approvals.dashboard.components.usage import waiting_by
 from toolhub.calls import policies
@@ -66,12 +66,11 @@ def _switch(request: HttpRequest, person: Person) -> str:
 @signed_in
 def stuck(request: HttpRequest, person: Person) -> HttpResponse:
     check_admin(person, "see this list")
-    shown = Paginator(reviewer_shortages.stuck_ids(), CALLS_A_PAGE).get_page(
-        request.GET.get("page")
-    )
+    ids = reviewer_shortages.stuck_ids()
+    shown = Paginator(ids, CALLS_A_PAGE).get_page(request.GET.get("page"))
     calls = Call.objects.filter(id__in=list(shown)).select_related("agent").order_by("id")
     context = {
         "calls": shown,
-        "shortfalls": eligibility.shortfalls(calls),
+        "shortfalls": reviewer_shortages.shortfalls(calls),
     }
     return render(request, "dashboard/pause/stuck.html", context)

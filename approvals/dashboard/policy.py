@@ -15,7 +15,7 @@ from agents.identity.person_actions import known_groups
 from agents.models import Agent, Person
 from approvals import policy_trial, reviewer_shortages
 from approvals.dashboard.access import check_admin, signed_in
-from approvals.dashboard.components import escaping, text_diff
+from approvals.dashboard.components import differences, escaping
 from toolhub.calls import policies
 from toolhub.calls.actions import apply_policy
 from toolhub.calls.deployment import catalogue, declared_tools
@@ -80,7 +80,7 @@ def page(request: HttpRequest, person: Person) -> HttpResponse:
         elif form.get("action") == "backtest":
             context |= vars(policy_trial.backtest_recent(draft))
     except PolicyError as error:
-        excerpt = text_diff.around(text, error.line) if error.line else []
+        excerpt = differences.around(text, error.line) if error.line else []
         context |= {"fault": error, "excerpt": [excerpt] if excerpt else []}
         status = 422
     except Refusal as refusal:
@@ -97,8 +97,8 @@ def version(request: HttpRequest, _person: Person, number: int) -> HttpResponse:
         "version": shown,
         "before": before,
         "in_force": shown == policies.current_version(),
-        "hunks": text_diff.hunks(before.text, shown.text) if before else [],
-        "whole": [text_diff.numbered(shown.text)],
+        "hunks": differences.hunks(before.text, shown.text) if before else [],
+        "whole": [differences.numbered(shown.text)],
     }
     return render(request, "dashboard/policy/version.html", context)
 
@@ -127,7 +127,7 @@ def _comparison(text: str, draft: Policy, current: PolicyVersion | None) -> Cont
         "diff_id": _diff_id(text, current),
         "rule_count": len(draft.rules),
         "warnings": reviewer_shortages.warnings_for(draft),
-        "hunks": text_diff.hunks(current.text if current else "", text),
+        "hunks": differences.hunks(current.text if current else "", text),
     }
 
 
@@ -170,7 +170,7 @@ def _render(request: HttpRequest, extra: Context, status: int = 200) -> HttpResp
     context = {
         "current": current,
         "is_overtaken": str(extra["began"]) != str(_number(current)),
-        "whole": [text_diff.numbered(current.text)] if current else [],
+        "whole": [differences.numbered(current.text)] if current else [],
         "versions": versions.get_page(request.GET.get("page")),
         "tools": sorted([*catalogue.offered(), *declared_tools.newest()]),
         "agents": Agent.objects.order_by("name").values_list("name", flat=True),

@@ -10,7 +10,7 @@ from approvals.models import Opening
 from toolhub.calls.models import Call
 
 
-def note(call: Call, reviewer: Person) -> None:
+def note_opening(call: Call, reviewer: Person) -> None:
     """Note that the reviewer has opened the call. Only the first time counts."""
     Opening.objects.get_or_create(
         call=call, reviewer=reviewer, defaults={"opened_at": timezone.now()}

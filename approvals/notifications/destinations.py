@@ -5,6 +5,7 @@ import re
 import secrets
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 from cryptography.exceptions import InvalidTag
 from django.db import transaction
@@ -12,8 +13,8 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents.identity.names import listed, optional_group
+from agents.identity.person_actions import active_reviewers
 from agents.models import Agent
-from approvals.eligibility import active_reviewers
 from approvals.models import Delivery, Destination, SlackMessage, State, Topic
 from approvals.notifications import sending, transports, wording
 from toolhub.audit.actors import Actor
@@ -153,29 +154,17 @@ def _store(new: Destination, actor: Actor, **private: str) -> None:
 
 
 def _log(change: str, one: Destination, actor: Actor) -> None:
-    details = {"id": str(one.id), "name": one.name, "url": one.masked_url}
+    details: dict[str, Any] = {"url": one.masked_url}
     if one.is_webhook:
-        agent = one.agent.name if one.agent else None
-        log(
-            CONFIGURATION,
-            f"webhook_{change}",
-            actor=actor,
-            agent=agent,
-            topics=one.topics,
-            **details,
-        )
+        kind = "webhook"
+        details |= {"agent": one.agent.name if one.agent else None, "topics": one.topics}
     elif one.channel:
-        choice = {"channel": details.pop("url"), "tools": one.tools.split(), "team": one.team}
-        log(
-            CONFIGURATION,
-            f"slack_channel_{change}",
-            actor=actor,
-            group=one.group,
-            **choice,
-            **details,
-        )
+        kind, tools = "slack_channel", one.tools.split()
+        details = {"group": one.group, "channel": one.masked_url, "tools": tools, "team": one.team}
     else:
-        log(CONFIGURATION, f"destination_{change}", actor=actor, group=one.group, **details)
+        kind = "destination"
+        details |= {"group": one.group}
+    log(CONFIGURATION, f"{kind}_{change}", actor=actor, **details, id=str(one.id), name=one.name)
 
 
 def _checked_url(url: str) -> str:

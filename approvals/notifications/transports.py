@@ -9,9 +9,9 @@ import sys
 from cryptography.exceptions import InvalidTag
 from django.utils import timezone
 
+from agents.web import link
 from approvals.models import Delivery, Destination
 from approvals.notifications import apprise_process
-from approvals.notifications.links import link
 from approvals.notifications.wording import Message
 from toolhub import __version__, tls
 from toolhub.tools import jsontext

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from datetime import UTC
 from typing import NamedTuple
 
+from agents.web import link
 from approvals.models import Topic
-from approvals.notifications.links import link
 from toolhub.calls.models import Call
 
 MOST_LISTED = 5

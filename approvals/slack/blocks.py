@@ -12,9 +12,9 @@ from datetime import UTC
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from agents.web import link
 from approvals.invisible_characters import escaped_json
 from approvals.models import SlackMessage
-from approvals.notifications.links import link
 from approvals.notifications.wording import inert
 from toolhub.calls.models import Call, Decision, Kind
 from toolhub.calls.review import quorum

@@ -22,7 +22,7 @@ from slack_sdk.socket_mode.request import SocketModeRequest
 from slack_sdk.socket_mode.response import SocketModeResponse
 
 from agents.identity import slack_links
-from approvals.notifications.links import link
+from agents.web import link
 from approvals.notifications.transports import Undelivered
 from approvals.slack import api, presses
 from approvals.slack.blocks import REASON, section

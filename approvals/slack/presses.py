@@ -5,9 +5,9 @@ from typing import Any
 
 from agents.identity.access import find_call
 from agents.models import Person
+from agents.web import link
 from approvals import deciding, eligibility
 from approvals.models import Delivery, SlackMessage, Topic
-from approvals.notifications.links import link
 from approvals.slack import api
 from approvals.slack.blocks import Layout, Seen, reason_form, section
 from toolhub.calls import damaged_payloads

@@ -2,10 +2,11 @@
 
 import re
 from datetime import UTC, datetime
+from typing import Any
 
 from django import template
 from django.http import HttpRequest
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
 from agents.identity import sessions
@@ -13,6 +14,7 @@ from agents.models import Person
 from approvals.dashboard.components import escaping, values
 from approvals.dashboard.components.time_zone import time_element, zone_of
 from approvals.dashboard.components.versions import version_of
+from approvals.dashboard.overview import charts
 from approvals.eligibility import unconfirmed
 from approvals.invisible_characters import escaped_json
 from toolhub import display
@@ -24,14 +26,15 @@ from toolhub.history import erasure
 
 register = template.Library()
 
-_UNTIL = re.compile(r"(?<=may go on until )([0-9-]{10} [0-9:]{8}) UTC")
-
+register.filter(escaping.visible_code)
+register.filter(values.as_fields)
+register.filter(charts.duration)
+register.filter(display.shortened)  # Unlike `truncatechars`, it counts combining characters.
 register.filter("damage", damaged_payloads.described)
 register.filter("erasure_warnings", erasure.warnings_for)
 
+_UNTIL = re.compile(r"(?<=may go on until )([0-9-]{10} [0-9:]{8}) UTC")
 _CHAIN = re.compile(r"\b(call|run):([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b")
-
-
 _CSRF_TOKEN = re.compile(r'name="csrfmiddlewaretoken" value="\w+"')
 
 
@@ -48,19 +51,8 @@ def visible_lines(text: object) -> SafeString:
 
 
 @register.filter
-def visible_code(line: str) -> SafeString:
-    return escaping.visible_code(line)
-
-
-@register.filter
-def as_fields(value: object) -> SafeString:
-    return values.as_fields(value)
-
-
-@register.filter
-def shortened(text: str, length: int) -> str:
-    """Shorten text. Unlike `truncatechars`, count combining characters and do not normalise."""
-    return display.shortened(text, length)
+def visible_names(names: list[str]) -> SafeString:
+    return format_html_join(", ", "<bdi>{}</bdi>", ((visible(name),) for name in names))
 
 
 @register.filter
@@ -90,6 +82,11 @@ def with_local_time(context: template.Context, message: str) -> SafeString:
 @register.simple_tag
 def badge(call: Call) -> SafeString:
     return format_html('<span class="badge {}">{}</span>', call.status, call.get_status_display())
+
+
+@register.inclusion_tag("dashboard/overview/bar.html")
+def bar(parts: dict[str, charts.Part], whole: int) -> dict[str, Any]:
+    return {"pieces": charts.stacked(list(parts.values()), whole)}
 
 
 @register.filter

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from agents.identity import agent_actions as actions
-from agents.identity import keys, teams
+from agents.identity import keys
 from agents.identity.names import duration
 from agents.identity.person_actions import find_person
 from agents.management import key_options
@@ -141,7 +141,7 @@ class Command(command.Command):
         self.say(f"Enabled {name}.")
 
     def _warn_of_team(self, agent: Agent) -> None:
-        if warning := teams.warning_for(agent.team):
+        if warning := actions.team_warning(agent.team):
             self.say(f"Warning: {warning}")
 
     def _warn_if_idle(self, agent: Agent) -> None:

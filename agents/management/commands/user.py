@@ -3,7 +3,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from django.conf import settings
 from django.core.management.base import CommandParser
 
 from agents.identity import factors, keys
@@ -12,6 +11,7 @@ from agents.identity.lockout import lockouts
 from agents.identity.names import duration
 from agents.management import key_options
 from agents.models import Person
+from agents.web import link
 from toolhub import command
 from toolhub.audit.actors import operator
 from toolhub.calls.refusals import Refusal
@@ -147,7 +147,7 @@ class Command(command.Command):
     def run_sign_in_link(self, name: str, **_: Any) -> None:
         secret = actions.issue_sign_in_link(actions.find_person(name), actor=operator())
         self.say(f"The link works once, within {spell(actions.LINK_LIFETIME)}.")
-        self.stdout.write(f"{settings.PUBLIC_URL or settings.LOCAL_URL}/login/link?key={secret}")
+        self.stdout.write(link(f"/login/link?key={secret}"))
 
     def run_require_factor(self, name: str, off: bool, **_: Any) -> None:
         factors.require(actions.find_person(name), not off, actor=operator())

@@ -10,13 +10,12 @@ from django.utils import timezone
 from django.views.decorators.http import require_http_methods
 
 from agents.identity import agent_actions as actions
-from agents.identity import keys, teams
+from agents.identity import keys
 from agents.identity.names import duration, listed
 from agents.identity.person_actions import find_person, known_groups
 from agents.models import Agent, Person
 from approvals.dashboard.access import or_404, signed_in
-from approvals.dashboard.accounts.forms import Done, answer, check_access
-from approvals.dashboard.accounts.keys import ending_in, keys_of
+from approvals.dashboard.accounts.forms import Done, answer, check_access, keys_of
 from approvals.dashboard.components import usage
 from approvals.dashboard.components.conflicts import Stored
 from toolhub.calls.models import Registration
@@ -27,18 +26,16 @@ from toolhub.calls.refusals import Refusal
 @signed_in
 def list_page(request: HttpRequest, person: Person) -> HttpResponse:
     check_access(request, person, "agents")
-    forms = {"add": partial(_add, request.POST, person)}
-    return answer(request, "dashboard/accounts/agents.html", partial(_list, person), forms)
+    context = partial(_list, person)
+    return answer(request, "dashboard/accounts/agents.html", context, {"add": _add}, person)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 @signed_in
 def agent_page(request: HttpRequest, person: Person, name: str) -> HttpResponse:
     check_access(request, person, "agents")
-    agent = or_404(actions.find_agent, name)
-    forms = {do: partial(act, agent, request.POST, person) for do, act in _FORMS.items()}
-    forms["change"] = partial(_change, agent, request, person)
-    return answer(request, "dashboard/accounts/agent.html", partial(_details, name), forms)
+    agent, context = or_404(actions.find_agent, name), partial(_details, name)
+    return answer(request, "dashboard/accounts/agent.html", context, _FORMS, person, agent)
 
 
 def _list(person: Person) -> dict[str, Any]:
@@ -66,7 +63,7 @@ def _details(name: str) -> dict[str, Any]:
         "current": stored.values,
         "owners": Person.objects.filter(Q(is_active=True) | Q(pk=agent.owner_id)).order_by("name"),
         "groups": sorted(known_groups()),
-        "team_warning": teams.warning_for(agent.team),
+        "team_warning": actions.team_warning(agent.team),
         "longest_hold": actions.LONGEST_HOLD_SECONDS,
         "tools": list(filter(agent.may_call, tools)),
         "idle_patterns": idle,
@@ -87,7 +84,8 @@ def _stored(agent: Agent) -> Stored:
     )
 
 
-def _add(form: QueryDict, person: Person) -> Done:
+def _add(request: HttpRequest, person: Person) -> Done:
+    form = request.POST
     agent, key = actions.add_agent(
         form.get("name", ""),
         _patterns(form),
@@ -100,7 +98,7 @@ def _add(form: QueryDict, person: Person) -> Done:
     return Done(f"Added the agent {agent.name}.", key, reverse("agent", args=[agent.name]))
 
 
-def _change(agent: Agent, request: HttpRequest, person: Person) -> Done:
+def _change(request: HttpRequest, person: Person, agent: Agent) -> Done:
     _stored(agent).check(request)
     form = request.POST
     allow, owner, hold = _patterns(form), _owner(form), form.get("hold_seconds", "").strip()
@@ -118,19 +116,19 @@ def _change(agent: Agent, request: HttpRequest, person: Person) -> Done:
     return Done("Saved.")
 
 
-def _rotate(agent: Agent, form: QueryDict, person: Person) -> Done:
-    overlap, lifetime = duration(form.get("overlap")), duration(form.get("expires_in"))
+def _rotate(request: HttpRequest, person: Person, agent: Agent) -> Done:
+    overlap, lifetime = (duration(request.POST.get(name)) for name in ("overlap", "expires_in"))
     key = actions.rotate_key(agent, overlap=overlap, lifetime=lifetime, actor=person.actor)
     return Done(f"{agent.name} has a new key. Any older one {keys.describe_end(overlap)}.", key)
 
 
-def _expire(agent: Agent, form: QueryDict, person: Person) -> Done:
-    hint, after = ending_in(form)
+def _expire(request: HttpRequest, person: Person, agent: Agent) -> Done:
+    hint, after = request.POST.get("key", ""), duration(request.POST.get("after"))
     actions.expire_key(agent, hint, after=after, actor=person.actor)
     return Done(f"The key {keys.describe_end(after)}.")
 
 
-def _switch(agent: Agent, _form: QueryDict, person: Person, *, is_active: bool) -> Done:
+def _switch(_request: HttpRequest, person: Person, agent: Agent, *, is_active: bool) -> Done:
     actions.set_active(agent, is_active, actor=person.actor)
     return Done(f"{'Enabled' if is_active else 'Disabled'} {agent.name}.")
 
@@ -144,6 +142,7 @@ def _owner(form: QueryDict) -> Person | None:
 
 
 _FORMS: dict[str, Any] = {
+    "change": _change,
     "rotate": _rotate,
     "expire": _expire,
     "enable": partial(_switch, is_active=True),

@@ -1,4 +1,4 @@
-"""Let a person change their own password and tokens."""
+"""Let a person change their own password and tokens, and link their Slack account."""
 
 from functools import partial
 from typing import Any
@@ -9,21 +9,22 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods
 
-from agents.identity import factors, person_actions
+from agents.identity import factors, person_actions, slack_links
+from agents.identity.slack_links import Challenge
 from agents.models import Person
 from approvals.dashboard.access import signed_in
-from approvals.dashboard.accounts.forms import Done, answer
-from approvals.dashboard.accounts.keys import keys_of, token_forms
+from approvals.dashboard.accounts.forms import TOKEN_FORMS, Done, answer, keys_of
 from toolhub.calls.refusals import Conflict, Refusal
+
+_CHALLENGE = "slack_challenge"
 
 
 @sensitive_post_parameters()
 @require_http_methods(["GET", "HEAD", "POST"])
 @signed_in
 def page(request: HttpRequest, person: Person) -> HttpResponse:
-    forms = token_forms(request, person, person)
-    forms["password"] = partial(_change_password, request, person)
-    return answer(request, "dashboard/accounts/account.html", partial(_details, person), forms)
+    forms, context = {**TOKEN_FORMS, "password": _change_password}, partial(_details, person)
+    return answer(request, "dashboard/accounts/account.html", context, forms, person, person)
 
 
 def _details(person: Person) -> dict[str, Any]:
@@ -36,7 +37,7 @@ def _details(person: Person) -> dict[str, Any]:
     }
 
 
-def _change_password(request: HttpRequest, person: Person) -> Done:
+def _change_password(request: HttpRequest, person: Person, _owner: Person) -> Done:
     name, old, new, again = (
         request.POST.get(field, "") for field in ("username", "old", "new", "again")
     )
@@ -52,3 +53,36 @@ def _change_password(request: HttpRequest, person: Person) -> Done:
     person_actions.reset_password(person, new, actor=person.actor)
     update_session_auth_hash(request, person)
     return Done("Your password is changed, and you are signed out everywhere else.")
+
+
+@sensitive_post_parameters()
+@require_http_methods(["GET", "HEAD", "POST"])
+@signed_in
+def slack_page(request: HttpRequest, person: Person) -> HttpResponse:
+    forms: dict[str, Any] = {"link": _link, "unlink": _unlink}
+    context = partial(_slack_details, request, person)
+    return answer(request, "dashboard/accounts/slack_link.html", context, forms, person)
+
+
+def _slack_details(request: HttpRequest, person: Person) -> dict[str, Any]:
+    if person.slack_id or not settings.SLACK_BOT_TOKEN:
+        return {}
+    challenge = _challenge(request)
+    if not (challenge and challenge.is_live):
+        request.session[_CHALLENGE] = challenge = Challenge.new()
+    return {"command": challenge.command_for(person), "minutes": slack_links.MINUTES}
+
+
+def _challenge(request: HttpRequest) -> Challenge | None:
+    return Challenge(*stored) if (stored := request.session.get(_CHALLENGE)) else None
+
+
+def _link(request: HttpRequest, person: Person) -> Done:
+    slack_links.link(person, _challenge(request), request.POST.get("code", ""))
+    del request.session[_CHALLENGE]
+    return Done("Your Slack account is linked.")
+
+
+def _unlink(_request: HttpRequest, person: Person) -> Done:
+    slack_links.unlink(person, actor=person.actor)
+    return Done("No Slack account is linked to you now.")

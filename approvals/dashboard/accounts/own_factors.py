@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from cryptography.exceptions import InvalidTag
 from django.contrib.auth import update_session_auth_hash
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.debug import sensitive_post_parameters
@@ -13,7 +12,7 @@ from django.views.decorators.http import require_http_methods
 from agents.identity import factors, sessions
 from agents.models import Person
 from approvals.dashboard.access import next_url, perhaps_enrolling
-from approvals.dashboard.accounts.forms import Done, answer
+from approvals.dashboard.accounts.forms import Done, answer, decrypted
 from toolhub.calls import crypto
 from toolhub.calls.refusals import Forbidden, Refusal
 
@@ -24,9 +23,9 @@ Form = Callable[[HttpRequest, Person], tuple[str, list[str]]]
 @require_http_methods(["GET", "HEAD", "POST"])
 @perhaps_enrolling
 def page(request: HttpRequest, person: Person) -> HttpResponse:
-    forms = {do: partial(_change, form, request, person) for do, form in _FORMS.items()}
+    forms = {do: partial(_change, form) for do, form in _FORMS.items()}
     context = partial(_context, request, person)
-    return answer(request, "dashboard/accounts/factors.html", context, forms)
+    return answer(request, "dashboard/accounts/factors.html", context, forms, person)
 
 
 def _is_fresh(request: HttpRequest, person: Person) -> bool:
@@ -63,10 +62,7 @@ def _owner(request: HttpRequest) -> str:
 
 def _carried(request: HttpRequest) -> str:
     """Return the secret that the form was drawn with, which is not stored until a code fits it."""
-    try:
-        return str(crypto.decrypt(request.POST["carried"], owner=_owner(request)))
-    except (KeyError, InvalidTag, ValueError):
-        return ""
+    return decrypted(request.POST.get("carried", ""), _owner(request))
 
 
 def _change(form: Form, request: HttpRequest, person: Person) -> Done:

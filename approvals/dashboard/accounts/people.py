@@ -14,8 +14,7 @@ from agents.identity import person_actions as actions
 from agents.identity.lockout import lockouts
 from agents.models import Person, Role
 from approvals.dashboard.access import or_404, signed_in
-from approvals.dashboard.accounts.forms import Done, answer, check_access
-from approvals.dashboard.accounts.keys import keys_of, token_forms
+from approvals.dashboard.accounts.forms import TOKEN_FORMS, Done, answer, check_access, keys_of
 from approvals.dashboard.components.conflicts import Stored
 from toolhub.calls import policies
 from toolhub.calls.refusals import Refusal
@@ -42,23 +41,16 @@ class Group:
 @signed_in
 def list_page(request: HttpRequest, person: Person) -> HttpResponse:
     check_access(request, person, "people")
-    forms = {"add": partial(_add, request.POST, person)}
-    return answer(request, "dashboard/accounts/people.html", partial(_list, request), forms)
+    context = partial(_list, request)
+    return answer(request, "dashboard/accounts/people.html", context, {"add": _add}, person)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 @signed_in
 def person_page(request: HttpRequest, person: Person, name: str) -> HttpResponse:
     check_access(request, person, "people")
-    subject = or_404(actions.find_person, name)
-    forms = {do: partial(act, subject, request.POST, person) for do, act in _FORMS.items()}
-    forms["change"] = partial(_change, subject, request, person)
-    return answer(
-        request,
-        "dashboard/accounts/person.html",
-        partial(_details, request, name),
-        {**forms, **token_forms(request, subject, person)},
-    )
+    subject, context = or_404(actions.find_person, name), partial(_details, request, name)
+    return answer(request, "dashboard/accounts/person.html", context, _FORMS, person, subject)
 
 
 def _list(request: HttpRequest) -> dict[str, Any]:
@@ -124,20 +116,20 @@ def _description(form: QueryDict) -> dict[str, Any]:
     }
 
 
-def _add(form: QueryDict, person: Person) -> Done:
-    name, password = form.get("name", ""), actions.first_password()
-    added = actions.add_person(name, password, **_description(form), actor=person.actor)
+def _add(request: HttpRequest, person: Person) -> Done:
+    name, password = request.POST.get("name", ""), actions.first_password()
+    added = actions.add_person(name, password, **_description(request.POST), actor=person.actor)
     return Done(f"Added {added.name}.", password or "", reverse("person", args=[added.name]))
 
 
-def _change(subject: Person, request: HttpRequest, person: Person) -> Done:
+def _change(request: HttpRequest, person: Person, subject: Person) -> Done:
     _stored(subject).check(request)
     actions.change_person(subject, **_description(request.POST), actor=person.actor)
     has_stepped_down = subject == person and not subject.is_admin
     return Done("Saved.", url=reverse("account") if has_stepped_down else "")
 
 
-def _reset(subject: Person, _form: QueryDict, person: Person) -> Done:
+def _reset(_request: HttpRequest, person: Person, subject: Person) -> Done:
     if subject == person:  # It would sign them out before they had seen the new one.
         raise Refusal("Change your own password under Your account.")
     password = actions.new_password()
@@ -145,17 +137,17 @@ def _reset(subject: Person, _form: QueryDict, person: Person) -> Done:
     return Done(f"{subject.name} is signed out, and has a new password.", password)
 
 
-def _unlock(subject: Person, _form: QueryDict, person: Person) -> Done:
+def _unlock(_request: HttpRequest, person: Person, subject: Person) -> Done:
     actions.unlock_person(subject, actor=person.actor)
     return Done(f"{subject.name} can sign in again.")
 
 
-def _disable(subject: Person, _form: QueryDict, person: Person) -> Done:
+def _disable(_request: HttpRequest, person: Person, subject: Person) -> Done:
     actions.disable_person(subject, actor=person.actor)
     return Done(f"Disabled {subject.name}.")
 
 
-def _enable(subject: Person, _form: QueryDict, person: Person) -> Done:
+def _enable(_request: HttpRequest, person: Person, subject: Person) -> Done:
     password = actions.first_password(subject)
     actions.enable_person(subject, password, actor=person.actor)
     if password is None:
@@ -163,18 +155,18 @@ def _enable(subject: Person, _form: QueryDict, person: Person) -> Done:
     return Done(f"Enabled {subject.name}, with a new password.", password)
 
 
-def _link(subject: Person, form: QueryDict, person: Person) -> Done:
-    actions.link_person(subject, form.get("external_id", ""), actor=person.actor)
+def _link(request: HttpRequest, person: Person, subject: Person) -> Done:
+    actions.link_person(subject, request.POST.get("external_id", ""), actor=person.actor)
     return Done(f"{'Linked' if subject.external_id else 'Unlinked'} {subject.name}.")
 
 
-def _require_factor(subject: Person, form: QueryDict, person: Person) -> Done:
-    factors.require(subject, form.get("required") == "yes", actor=person.actor)
+def _require_factor(request: HttpRequest, person: Person, subject: Person) -> Done:
+    factors.require(subject, request.POST.get("required") == "yes", actor=person.actor)
     state = "required" if subject.must_use_factor else "optional"
     return Done(f"A second factor is now {state} for {subject.name}.")
 
 
-def _reset_factors(subject: Person, _form: QueryDict, person: Person) -> Done:
+def _reset_factors(_request: HttpRequest, person: Person, subject: Person) -> Done:
     if subject == person:  # A stolen session could otherwise replace the factors that it lacks.
         raise Refusal("Change your own second factors under Your account.")
     factors.reset(subject, actor=person.actor)
@@ -182,6 +174,8 @@ def _reset_factors(subject: Person, _form: QueryDict, person: Person) -> Done:
 
 
 _FORMS = {
+    **TOKEN_FORMS,
+    "change": _change,
     "reset": _reset,
     "unlock": _unlock,
     "disable": _disable,

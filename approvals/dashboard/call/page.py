@@ -11,7 +11,7 @@ from django.utils.safestring import SafeString
 from agents.identity.access import sees_agent, visible_calls
 from agents.models import Person
 from approvals import eligibility, granting
-from approvals.dashboard.call.batch_and_run import BatchOf
+from approvals.dashboard.call.batch_and_run import BatchOf, Conversation, conversation_of
 from approvals.dashboard.call.coding_action import CodingAction, Origin, action_of, is_small_enough
 from approvals.dashboard.call.obstacles import Obstacles
 from approvals.dashboard.call.preview import (
@@ -187,6 +187,10 @@ class CallPage:
     @cached_property
     def batch(self) -> BatchOf | None:
         return BatchOf(self.call) if self.call.batch_id else None
+
+    @property
+    def conversation(self) -> Conversation | None:
+        return conversation_of(self.call)
 
     @cached_property
     def interim(self) -> Any:

@@ -18,6 +18,8 @@ LONGEST_UNFOLDED = 400
 
 @dataclass(frozen=True)
 class Effect:
+    """This lays out a preview: what the call would do, or what it would change."""
+
     preview: dict[str, Any]
 
     @property

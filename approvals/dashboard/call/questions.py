@@ -1,15 +1,31 @@
-"""Build and read the form on which a reviewer answers an agent's questions."""
+"""Build and read the form on which a reviewer answers questions, and show an option's preview."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
+from uuid import UUID
 
-from django.http import QueryDict
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import render
+from django.utils.safestring import mark_safe
+from django.views.decorators.clickjacking import xframe_options_sameorigin
+from django.views.decorators.http import require_safe
 
+from agents.models import Person
+from approvals.dashboard.access import call_or_404, signed_in
 from toolhub.calls.models import Call, Kind
 from toolhub.calls.refusals import Refusal
 
 OTHER = "other"
 LONGEST_NOTE = 4000
+
+# `sandbox` also covers a preview that is opened outside its frame.
+_FRAME_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; form-action 'none'; base-uri 'none'; "
+    "frame-ancestors 'self'; sandbox"
+)
+# A backslash is refused too, because a CSS escape could spell either function.
+_MAY_LOAD = re.compile(r"url\(|image-set\(|\\", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -89,3 +105,44 @@ def answers_to(questions: list[Question]) -> dict[str, Any]:
 
 def _typed(form: QueryDict, name: str) -> str:
     return form.get(name, "").replace("\r\n", "\n").replace("\0", "").strip()
+
+
+def _harmless(_tag: str, attribute: str, value: str) -> str | None:
+    if attribute != "style":
+        return value
+    return ";".join(rule for rule in value.split(";") if not _MAY_LOAD.search(rule)) or None
+
+
+def _sanitised(html: str) -> str:
+    import nh3  # Here, because few servers ever show such a preview.
+
+    # There is no `href`: even a sandboxed frame may follow a link.
+    return nh3.clean(
+        html,
+        tags=(nh3.ALLOWED_TAGS - {"area", "map"}) | {"button", "label", "main", "section", "tfoot"},
+        attributes={"*": {"style", "title", "alt", "colspan", "rowspan", "start", "open"}},
+        attribute_filter=_harmless,
+        link_rel=None,
+    )
+
+
+@require_safe
+@signed_in
+@xframe_options_sameorigin
+def option_preview(
+    request: HttpRequest, person: Person, call_id: UUID, question: int, option: int
+) -> HttpResponse:
+    """Serve an agent's HTML, sanitised, for a frame that runs and loads nothing."""
+    try:
+        html = questions_of(call_or_404(person, call_id))[question].options[option]["preview"]
+    except IndexError:
+        html = None
+    if not html:
+        raise Http404
+    response = render(
+        request,
+        "dashboard/call/decision/option_preview.html",
+        {"html": mark_safe(_sanitised(html))},
+    )
+    response["Content-Security-Policy"] = _FRAME_POLICY
+    return response

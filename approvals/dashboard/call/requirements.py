@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from approvals.eligibility import shortfalls
+from approvals.reviewer_shortages import shortfalls
 from toolhub.calls.models import Call
 from toolhub.calls.review import quorum
 from toolhub.calls.review.requirements import Requirement
@@ -12,6 +12,8 @@ from toolhub.policy.durations import spell
 
 @dataclass(frozen=True)
 class Need:
+    """This is one requirement of a call, with the approvals that it has so far."""
+
     requirement: Requirement
     approvers: list[str]
     escalates_at: datetime | None

@@ -94,25 +94,11 @@ def timeline_of(call: Call) -> list[Entry]:
 def _entry(call: Call, event: Event) -> Entry:
     actor_kind, _, actor = event.actor.partition(":")
     answers = _answers(call, event)
-    title = _TITLES.get(event.kind, event.kind.replace("_", " ").capitalize())
     changes, notes = _changes(call, event), _notes(event)
     if event.kind == "submitted" and call.options.preview_refuses and _EFFECTS["ask"] in notes:
         notes[0] = "To be reviewed, unless its preview says that it would fail."
     if event.kind == "edited" and not changes and _is_whole(call):
         notes.append("Only a secret was changed.")
-    preview = call.read(Kind.PREVIEW, {}, seq=event.seq)
-    if event.kind == "previewed" and preview.get("error"):
-        title = (
-            "Its preview says that it would fail"
-            if "would_fail" in preview
-            else "The preview failed"
-        )
-    if event.kind == "started" and call.is_caller_run:
-        title = "Claimed by its caller, to run it"
-    if event.kind == "started" and call.payload(Kind.PREVIEW, seq=event.seq + 1):
-        title = "Preview taken again"  # It differed, so the tool itself never started.
-    if event.kind == "settled":
-        title = f"Found to have {'taken' if event.data['took_effect'] else 'had no'} effect"
     seen = _seen(call, event)
     if "decision" in event.data and not seen and _is_whole(call):
         claim = "Saw" if _was_shown(call, event) else "The decision was on"
@@ -124,7 +110,7 @@ def _entry(call: Call, event: Event) -> Entry:
     if event.kind == "edited" and comment == call.read(Kind.COMMENT, seq=event.seq + 1):
         comment = ""
     return Entry(
-        title="Answered" if answers else title,
+        title="Answered" if answers else _title(call, event),
         status=event.data["status"],
         actor_kind=actor_kind,
         actor=actor,
@@ -136,6 +122,22 @@ def _entry(call: Call, event: Event) -> Entry:
         seen=seen,
         late=_late(call, event),
     )
+
+
+def _title(call: Call, event: Event) -> str:
+    preview = call.read(Kind.PREVIEW, {}, seq=event.seq)
+    match event.kind:
+        case "previewed" if preview.get("error") and "would_fail" in preview:
+            return "Its preview says that it would fail"
+        case "previewed" if preview.get("error"):
+            return "The preview failed"
+        case "started" if call.payload(Kind.PREVIEW, seq=event.seq + 1):
+            return "Preview taken again"  # It differed, so the tool itself never started.
+        case "started" if call.is_caller_run:
+            return "Claimed by its caller, to run it"
+        case "settled":
+            return f"Found to have {'taken' if event.data['took_effect'] else 'had no'} effect"
+    return _TITLES.get(event.kind, event.kind.replace("_", " ").capitalize())
 
 
 def _is_whole(call: Call) -> bool:

@@ -1,4 +1,4 @@
-"""Compare two JSON values side by side. Nothing that differs is shortened."""
+"""Compare two JSON values, or two texts line by line. Nothing that differs is shortened."""
 
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -8,14 +8,15 @@ from django.utils.safestring import SafeString
 
 from approvals.dashboard.components.escaping import visible
 from approvals.dashboard.components.values import MOST_FIELDS, as_fields, as_json
-from toolhub.calls.review.edits import ABSENT as ABSENT
-from toolhub.calls.review.edits import is_same, places
+from toolhub.calls.review.edits import ABSENT, is_same, places
 from toolhub.tools.errors import Path
 
 # Matching lines takes quadratic time, so longer texts are shown whole, one beside the other.
 MOST_LINES = 500
 
 DiffLine = tuple[str, str]
+
+_AROUND = 3
 
 
 @dataclass(frozen=True)
@@ -63,3 +64,43 @@ def diff_lines(before: str, after: str) -> list[DiffLine]:
         if kind != "equal":
             lines += [("added", line) for line in new[new_start:new_end]]
     return lines
+
+
+@dataclass(frozen=True)
+class Line:
+    """This is a numbered line of a text, as `components/lines.html` shows it."""
+
+    number: int
+    text: str
+    kind: str = ""
+    """This is "added", "removed", "faulty" or empty."""
+
+
+def numbered(text: str) -> list[Line]:
+    lines = text.removesuffix("\n").split("\n") if text else []
+    return [Line(number, line) for number, line in enumerate(lines, 1)]
+
+
+def around(text: str, number: int) -> list[Line]:
+    return [
+        Line(line.number, line.text, "faulty" if line.number == number else "")
+        for line in numbered(text)
+        if abs(line.number - number) <= _AROUND
+    ]
+
+
+def hunks(before: str, after: str) -> list[list[Line]]:
+    """Return each run of changes with the lines around it. A removed line keeps its old number."""
+    old, new = numbered(before), numbered(after)
+    matcher = SequenceMatcher(None, [one.text for one in old], [one.text for one in new])
+    found = []
+    for group in matcher.get_grouped_opcodes(_AROUND):
+        hunk = []
+        for tag, old_start, old_end, new_start, new_end in group:
+            if tag == "equal":
+                hunk += new[new_start:new_end]
+            else:
+                hunk += [Line(one.number, one.text, "removed") for one in old[old_start:old_end]]
+                hunk += [Line(one.number, one.text, "added") for one in new[new_start:new_end]]
+        found.append(hunk)
+    return found

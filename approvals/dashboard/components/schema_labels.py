@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from toolhub.calls.review.edits import ABSENT
 from toolhub.tools.schemas.structure import Schema, choices_of, follow
 
 _MOST_STEPS = 6
@@ -32,6 +33,11 @@ def describing(value: Any, schema: Any, root: Schema, steps: int = _MOST_STEPS) 
     for part in (*found, *(fitting if len(fitting) == 1 else [])):
         merged |= {key: item for key, item in part.items() if key != "title"}
     return merged | schema
+
+
+def resolved(schema: Any, root: Schema) -> Schema:
+    """Return `schema` with references followed, where there is no value to narrow it by."""
+    return describing(ABSENT, schema, root)
 
 
 def of_item(schema: Schema, index: int) -> Any:

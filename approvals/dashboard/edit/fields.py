@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from django.conf import settings
 
-from approvals.dashboard.components.differences import ABSENT
 from approvals.dashboard.components.escaping import json_text
 from approvals.invisible_characters import escaped_json
+from toolhub.calls.review.edits import ABSENT
 from toolhub.tools import jsontext
 from toolhub.tools.errors import Path
 

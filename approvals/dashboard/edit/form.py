@@ -7,11 +7,11 @@ from cryptography.exceptions import InvalidTag
 from django.http import QueryDict
 
 from approvals.dashboard.components import schema_labels
-from approvals.dashboard.components.differences import ABSENT
 from approvals.dashboard.edit.fields import Control, Entries, Field
 from approvals.invisible_characters import escaped_json
 from toolhub.calls import crypto
 from toolhub.calls.refusals import Refusal
+from toolhub.calls.review.edits import ABSENT
 from toolhub.tools import jsontext
 from toolhub.tools.errors import Fault, Path
 from toolhub.tools.masking import MASK
@@ -57,11 +57,9 @@ class EditForm:
             holder.errors.append(str(Fault(fault.path[len(holder.path) :], fault.message)))
 
     def _field(self, name: str, path: Path, value: Any, declared: Any, is_optional: bool) -> Field:
-        whole = schema_labels.describing(ABSENT, declared, self._schema)
-        union = whole.get("anyOf") or whole.get("oneOf")
-        branches = [schema_labels.describing(ABSENT, one, self._schema) for one in union or []] or [
-            whole
-        ]
+        whole = schema_labels.resolved(declared, self._schema)
+        union = whole.get("anyOf") or whole.get("oneOf") or []
+        branches = [schema_labels.resolved(one, self._schema) for one in union] or [whole]
         types = {kind for branch in branches for kind in _types(branch)}
         choices = _choices(branches, value)
         made = Field(

@@ -10,7 +10,6 @@ from django.utils.functional import cached_property
 
 from agents.identity.access import visible_calls
 from agents.models import Person
-from approvals.dashboard.components import amounts
 from approvals.dashboard.overview import charts
 from approvals.dashboard.overview.charts import Entry, Part
 from approvals.dashboard.overview.periods import Period, Stretch
@@ -68,7 +67,7 @@ class Calls:
     @property
     def failure_rate(self) -> str:
         """Return the share of failures among the calls that ran to a known end."""
-        return amounts.share(self.failures, self.failures + self.counts[Status.SUCCEEDED])
+        return charts.share(self.failures, self.failures + self.counts[Status.SUCCEEDED])
 
     @cached_property
     def ran(self) -> Histogram:
@@ -132,7 +131,7 @@ def _volume(calls: Calls) -> Entry:
 
 def _waiting(calls: Calls) -> Entry:
     waited, url = calls.waited, calls.stretch.calls(review=DECIDED)
-    median, p95 = amounts.duration(waited.median), amounts.duration(waited.p95)
+    median, p95 = charts.duration(waited.median), charts.duration(waited.p95)
     summary = f"{counted(waited.count, 'call')} decided"
     parts = [
         Part("slowest", "95th percentile", waited.p95 or 0, p95, url),

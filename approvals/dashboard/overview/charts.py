@@ -1,4 +1,4 @@
-"""Lay out charts in percentages, so that the SVG fits any width without scaling text."""
+"""Format amounts, and lay out charts in percentages so that an SVG fits any width."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,6 +9,14 @@ from approvals.dashboard.overview.periods import Stretch
 _MOST_LINES = 4
 _MOST_TICKS = 8
 _THINNEST = 1.2  # One failure among thousands of calls must still show.
+
+_DURATION_UNITS = [
+    (2 * 86_400, 86_400, "days"),
+    (5400, 3600, "h"),
+    (90, 60, "min"),
+    (0.9995, 1, "s"),
+]
+_NOTHING = "\N{EN DASH}"
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Piece:
+    """A piece is a part as it is drawn, in percent of its column or bar."""
+
     part: Part
     start: float
     size: float
@@ -133,3 +143,25 @@ def _chart(
     ]
     lines = [(round(100 - 100 * value / top, 2), write(value) if value else "0") for value in scale]
     return Chart(columns, lines)
+
+
+def duration(seconds: float | None) -> str:
+    """Format a duration with few enough digits to read at a glance."""
+    if seconds is None:
+        return _NOTHING
+    size, name = next((unit[1:] for unit in _DURATION_UNITS if seconds >= unit[0]), (0.001, "ms"))
+    value = seconds / size
+    digits = f"{value:.1f}".removesuffix(".0") if value < 10 else f"{value:,.0f}"
+    return f"{digits}\N{NO-BREAK SPACE}{name}"
+
+
+def share(part: int, whole: int) -> str:
+    """Format a percentage, without rounding a few down to none or most up to all."""
+    if not whole:
+        return _NOTHING
+    percent = 100 * part / whole
+    if 0 < percent < 0.1:
+        return "<0.1%"
+    if 99.9 < percent < 100:
+        return ">99.9%"
+    return f"{percent:.0f}%" if 10 <= percent <= 99 else f"{percent:.1f}".removesuffix(".0") + "%"

@@ -37,7 +37,7 @@ def overview(request: HttpRequest, person: Person) -> HttpResponse:
         "pending": pending.count(),
         "oldest": oldest,
         "oldest_age": oldest and (timezone.now() - oldest.created_at).total_seconds(),
-        "rows": None if "all" in request.GET else ROWS,
+        "rows": "" if "all" in request.GET else ROWS,
         "has_calls": lambda: visible_calls(person, latest=1).exists(),
     }
     return _page(request, "overview", context)

@@ -38,6 +38,8 @@ _FORMATS = {
 
 @dataclass(frozen=True)
 class Stretch:
+    """A stretch is a span of time: one column of a chart, or a whole period."""
+
     since: datetime
     until: datetime
     unit: str

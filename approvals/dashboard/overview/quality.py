@@ -6,8 +6,7 @@ from django.utils.functional import cached_property
 
 from agents.identity.access import may_audit
 from agents.models import Person
-from approvals.dashboard.components import amounts
-from approvals.dashboard.overview.charts import Part
+from approvals.dashboard.overview.charts import Part, share
 from approvals.dashboard.overview.periods import Stretch
 from approvals.figures import reading
 from approvals.figures.counts import IN_BULK, Counts, Histogram, Timing, total
@@ -64,7 +63,7 @@ class Reviewed:
 
     @property
     def approved_share(self) -> str:
-        return amounts.share(self.counts[Review.APPROVED], self.decided)
+        return share(self.counts[Review.APPROVED], self.decided)
 
     @property
     def in_bulk(self) -> int:
@@ -76,7 +75,7 @@ class Reviewed:
 
     @property
     def hasty_share(self) -> str:
-        return amounts.share(self.looked.within(HASTY_SECONDS), self.looked.count)
+        return share(self.looked.within(HASTY_SECONDS), self.looked.count)
 
     @property
     def is_always_approved(self) -> bool:

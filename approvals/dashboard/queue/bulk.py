@@ -137,8 +137,7 @@ def _decide(
     elif call.damaged:
         return call, damaged_payloads.described(call)
     try:
-        return deciding.decide(
-            call.id, decision, digest=seen, by=person, comment=comment, via=via
-        ), ""
+        call = deciding.decide(call.id, decision, digest=seen, by=person, comment=comment, via=via)
     except Refusal as refusal:
         return call, in_plain_words(refusal)
+    return call, ""

@@ -74,7 +74,7 @@ def opened(request: HttpRequest, person: Person, call_id: UUID) -> HttpResponse:
 
 def _note_opening(call: Call, person: Person) -> None:
     if CallPage(call, person).may_decide:
-        review_times.note(call, person)
+        review_times.note_opening(call, person)
 
 
 @require_POST

@@ -67,7 +67,12 @@ def admit(
         return redirect(then)
     request.session.flush()
     request.session.set_expiry(UNFINISHED_SECONDS)
-    request.session[_HALFWAY] = [person.pk, person_actions.state_of(person), method, time.time()]
+    request.session[_HALFWAY] = [
+        person.pk,
+        person_actions.sign_in_state(person),
+        method,
+        time.time(),
+    ]
     return redirect_to_login(then, "login-factor")
 
 
@@ -75,12 +80,9 @@ def halfway(request: HttpRequest) -> tuple[Person, str] | None:
     """Return who has passed the first step in this browser, and how, if that still holds."""
     number, state, method, at = request.session.get(_HALFWAY, [None, "", "", 0])
     person = Person.objects.filter(pk=number).first()
-    is_current = person and person.has_access and person_actions.state_of(person) == state
-    return (
-        (person, method)
-        if person and is_current and time.time() - at < UNFINISHED_SECONDS
-        else None
-    )
+    if not (person and person.has_access) or time.time() - at >= UNFINISHED_SECONDS:
+        return None
+    return (person, method) if person_actions.sign_in_state(person) == state else None
 
 
 def refuse(request: HttpRequest, refusal: Refusal, then: str = "") -> HttpResponse:

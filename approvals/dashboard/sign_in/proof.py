@@ -13,7 +13,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods
 
-from agents.identity import factors, sessions, sign_in_events
+from agents.identity import factors, sessions
 from agents.models import Person
 from approvals.dashboard.access import next_url, perhaps_enrolling
 from approvals.dashboard.sign_in import first_step
@@ -61,7 +61,7 @@ def confirm(request: HttpRequest, person: Person) -> HttpResponse:
             sessions.note(request, proved_at=time.time())
         else:
             sessions.note_factor(request, kind := _factor_in(request, person))
-            sign_in_events.log("confirmed", request, person.actor, method=kind)
+            sessions.log_event("confirmed", request, person.actor, method=kind)
     except Refusal as refusal:
         return _ask(request, person, refusal, **ways)
     return redirect(next_url(request) or "/")

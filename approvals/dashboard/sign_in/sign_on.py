@@ -11,7 +11,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_GET
 
-from agents.identity import sessions, sign_in_events, sign_on
+from agents.identity import sessions, sign_on
 from approvals.dashboard.access import next_url
 from approvals.dashboard.sign_in import first_step
 from toolhub.audit.actors import SERVER
@@ -48,7 +48,7 @@ def callback(request: HttpRequest) -> HttpResponse:
     except Refusal as refusal:
         if claims:
             who = {"issuer": settings.OIDC_ISSUER, "subject": ascii(claims["sub"])[1:-1][:255]}
-            sign_in_events.log("sign_on_refused", request, SERVER, **who, reason=str(refusal))
+            sessions.log_event("sign_on_refused", request, SERVER, **who, reason=str(refusal))
         return first_step.refuse(request, refusal, trip.next if trip else "")
     return first_step.admit(request, person, "sign_on", trip.next, oidc.authenticated_at(claims))
 
@@ -64,7 +64,7 @@ def _confirm(request: HttpRequest, trip: "Trip", claims: dict[str, Any]) -> Http
             "proves nothing. Sign out there and try again, or use a second factor."
         )
     sessions.note(request, proved_at=at, confirmed_by="sign_on", confirmed_at=at)
-    sign_in_events.log("confirmed", request, person.actor, method="sign_on")
+    sessions.log_event("confirmed", request, person.actor, method="sign_on")
     return redirect(trip.next)
 
 

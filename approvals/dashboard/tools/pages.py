@@ -1,30 +1,68 @@
-"""Show the catalogue of tools, one tool, and one version of it."""
+"""Show the catalogue, one tool and one version of it, and let an admin choose a tool's preview."""
 
 import json
+from dataclasses import dataclass
 from typing import Any
 
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.functional import cached_property
 from django.views.decorators.http import require_http_methods, require_safe
 
 from agents.identity.access import visible_agents
 from agents.models import Person
 from approvals.dashboard.access import check_admin, signed_in
-from approvals.dashboard.components import escaping, text_diff, usage
-from approvals.dashboard.tools import preview_form
+from approvals.dashboard.components import escaping, usage
+from approvals.dashboard.components.conflicts import Stored
+from approvals.dashboard.components.differences import hunks
 from approvals.dashboard.tools.listing import listed, options_in_words, own_versions, tool_or_404
 from approvals.dashboard.tools.schema_table import SchemaTable
+from toolhub.calls.actions import preview_tools
 from toolhub.calls.deployment import catalogue
 from toolhub.calls.deployment.registry import behaviours_with_a_worker
-from toolhub.calls.models import ToolVersion
+from toolhub.calls.models import Registration, ToolVersion
+from toolhub.calls.models.installation import definition_of
 from toolhub.calls.refusals import Refusal
 from toolhub.tools.tool import Definition
 
 TOOLS_A_PAGE = 100
 VERSIONS_A_PAGE = 20
 _ORIGIN = "Where it runs"
+
+
+@dataclass(frozen=True)
+class PreviewForm:
+    """This is the form that makes a read-only tool the preview of `tool`."""
+
+    tool: Definition
+
+    @cached_property
+    def registration(self) -> Registration:
+        return catalogue.registration_of(self.tool.name)
+
+    @property
+    def obstacle(self) -> str | None:
+        return preview_tools.obstacle_to(self.tool)
+
+    @cached_property
+    def choices(self) -> dict[str, list[str]]:
+        """Map each tool that could be the preview to the arguments that it would be given."""
+        offered = Registration.objects.filter(is_enabled=True, version__isnull=False)
+        others = map(definition_of, offered.order_by("name").values_list("version", flat=True))
+        found = {
+            other.name: preview_tools.shared_arguments(self.tool, other)
+            for other in others
+            if not preview_tools.obstacle_between(self.tool, other)
+        }
+        return dict(sorted(found.items(), key=lambda choice: -len(choice[1])))
+
+    @property
+    def stored(self) -> Stored:
+        chosen = self.registration
+        watch = ", ".join(chosen.watched)
+        return Stored({"by": ("Preview", chosen.preview_by), "watch": ("Fields to watch", watch)})
 
 
 @require_safe
@@ -52,11 +90,11 @@ def tool_page(request: HttpRequest, person: Person, name: str) -> HttpResponse:
     if request.method == "POST":
         check_admin(person, "choose a tool's preview")
         try:
-            messages.success(request, preview_form.save(request, tool.definition, person))
+            messages.success(request, _save_preview(request, tool.definition, person))
             return redirect("tool", name)
         except Refusal as refused:
             refusal = refused
-    form = preview_form.PreviewForm(tool.definition)
+    form = PreviewForm(tool.definition)
     versions = own_versions(name).only("created_at")
     agents = visible_agents(person).filter(is_active=True).order_by("name")
     context = {
@@ -106,7 +144,7 @@ def _described(definition: Definition) -> dict[str, Any]:
 
 def _differences(before: ToolVersion, after: ToolVersion, person: Person) -> list[tuple[str, Any]]:
     old, new = _parts(before), _parts(after)
-    found = {part: hunks for part in old if (hunks := text_diff.hunks(old[part], new[part]))}
+    found = {part: runs for part in old if (runs := hunks(old[part], new[part]))}
     if _ORIGIN in found and not person.is_admin:  # As on the pages of sources and HTTP tools.
         found[_ORIGIN] = []
     return list(found.items())
@@ -127,3 +165,16 @@ def _parts(version: ToolVersion) -> dict[str, str]:
         "Arguments": spelt(version.input_schema),
         "Result": spelt(version.output_schema),
     }
+
+
+def _save_preview(request: HttpRequest, tool: Definition, person: Person) -> str:
+    """Store the posted choice, and return a message that says so."""
+    by = request.POST.get("by", "")
+    preview_tools.set_preview(
+        tool.name,
+        by,
+        [request.POST.get("watch", "")],
+        check=lambda: PreviewForm(tool).stored.check(request),
+        actor=person.actor,
+    )
+    return f"{by} is the preview of {tool.name}." if by else f"{tool.name} has no preview."

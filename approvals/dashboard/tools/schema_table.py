@@ -7,7 +7,6 @@ from itertools import islice
 from typing import Any
 
 from approvals.dashboard.components import schema_labels
-from approvals.dashboard.components.differences import ABSENT
 from toolhub.display import shortened
 from toolhub.tools.schemas.structure import Schema
 
@@ -48,13 +47,10 @@ class SchemaTable:
         found = list(islice(self._rows(schema, "", ()), MOST_ROWS + 1))
         self.rows, self.is_cut = found[:MOST_ROWS], len(found) > MOST_ROWS
 
-    def _resolved(self, declared: Any) -> Schema:
-        return schema_labels.describing(ABSENT, declared, self.schema)
-
     def _branches(self, declared: Any) -> list[Schema]:
-        whole = self._resolved(declared)
+        whole = schema_labels.resolved(declared, self.schema)
         union = whole.get("anyOf") or whole.get("oneOf") or []
-        branches = [self._resolved(one) for one in union]
+        branches = [schema_labels.resolved(one, self.schema) for one in union]
         # A union may only say which of the fields beside it are required.
         return branches if any("type" in one or "enum" in one for one in branches) else [whole]
 
@@ -73,7 +69,7 @@ class SchemaTable:
                 yield from self._rows(field, within + name, (*above, branch))
 
     def _row(self, within: str, name: str, declared: Any, is_required: bool) -> Row:
-        whole = self._resolved(declared)
+        whole = schema_labels.resolved(declared, self.schema)
         parts = [*self._branches(declared), whole]
         limits = dict.fromkeys(limit for part in parts for limit in _limits(part))
         description = " ".join(str(whole.get("description", "")).split())

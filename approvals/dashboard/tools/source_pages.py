@@ -13,7 +13,7 @@ from django.views.decorators.http import require_GET, require_POST, require_safe
 from agents.models import Person
 from agents.web import base_url
 from approvals.dashboard.access import check_admin, or_404, signed_in
-from approvals.dashboard.components.text_diff import hunks
+from approvals.dashboard.components.differences import hunks
 from toolhub.calls.refusals import Conflict, NotFound, Refusal
 from toolhub.sources import actions, drift, listing
 from toolhub.sources.mcp import sign_ins

@@ -13,7 +13,6 @@ from agents.models import Person
 from agents.web import MAX_TEXT_CHARACTERS
 from approvals.dashboard.access import check_admin, signed_in
 from approvals.dashboard.components import schema_labels
-from approvals.dashboard.components.differences import ABSENT
 from approvals.dashboard.edit import form as edit_form
 from approvals.dashboard.edit.fields import Field
 from approvals.dashboard.tools.listing import Listed, tool_or_404
@@ -31,7 +30,7 @@ class BlankForm(edit_form.EditForm):
     _required: frozenset[Path] = frozenset()
 
     def _field(self, name: str, path: Path, value: Any, declared: Any, is_optional: bool) -> Field:
-        whole = schema_labels.describing(ABSENT, declared, self._schema)
+        whole = schema_labels.resolved(declared, self._schema)
         is_required = path in self._required
         if not path or (is_required and whole.get("properties") and len(path) < _DEEPEST_GROUP):
             value = {}

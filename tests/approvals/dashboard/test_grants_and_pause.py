@@ -4,7 +4,7 @@ import pytest
 from django.test import Client
 
 from agents.identity import agent_actions
-from approvals import eligibility, granting, reviewer_shortages
+from approvals import granting, reviewer_shortages
 from approvals.dashboard import grants
 from tests.approvals.dashboard.governed import apply, every_row, refund, rules
 from tests.approvals.dashboard.reading import words
@@ -144,7 +144,7 @@ def test_admins_are_shown_the_calls_that_too_few_can_approve(
     refund(hub, 2), refund(hub, 4, context=theirs), refund(hub, 1, agent=owned)
     stuck = [refund(hub, 3), refund(hub, 3), refund(hub, 2, context=theirs)]
     stuck.append(refund(hub, 2, agent=owned))
-    assert [one.call for one in eligibility.shortfalls(Call.objects.order_by("id"))] == stuck
+    assert [one.call for one in reviewer_shortages.shortfalls(Call.objects.order_by("id"))] == stuck
     assert reviewer_shortages.stuck_ids() == [call.id for call in stuck]
     with django_assert_num_queries(2):
         assert reviewer_shortages.count_stuck() == 4

@@ -7,8 +7,7 @@ from django.db import connection
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from approvals.dashboard.components import amounts
-from approvals.dashboard.overview import periods
+from approvals.dashboard.overview import charts, periods
 from approvals.figures import reading, summing, time_blocks
 from approvals.figures.counts import Histogram, Timing, timed
 from approvals.models import Dimension, Sum
@@ -120,5 +119,5 @@ def test_a_percentile_is_within_a_third_of_the_true_one(milliseconds, percent):
 
 
 def test_rounding_hides_neither_one_failure_nor_one_rejection():
-    shares = [amounts.share(part, 10_000) for part in (0, 1, 250, 5000, 9960, 9999, 10_000)]
+    shares = [charts.share(part, 10_000) for part in (0, 1, 250, 5000, 9960, 9999, 10_000)]
     assert shares == ["0%", "<0.1%", "2.5%", "50%", "99.6%", ">99.9%", "100%"]

@@ -4,7 +4,8 @@ import pytest
 from django.utils import timezone
 
 from agents.identity import agent_actions, person_actions
-from approvals.eligibility import queue_of, shortfalls
+from approvals.eligibility import queue_of
+from approvals.reviewer_shortages import shortfalls
 from tests.calls.review.conftest import LARGE, amount, rule
 from tests.conftest import OPERATOR
 from toolhub.builtin import ask_user_question

@@ -7,11 +7,12 @@ from django.conf import settings
 from django.db import connection
 from django.utils import timezone
 
-from agents.identity.teams import team_names, warning_for
+from agents import web
+from agents.identity.agent_actions import team_names, team_warning
 from agents.models import Person
 from approvals import reviewer_shortages
 from approvals.models import Delivery, State
-from approvals.notifications import destinations, links
+from approvals.notifications import destinations
 from toolhub.audit import sealing, witness
 from toolhub.audit.signatures import BrokenRecord
 from toolhub.calls import policies
@@ -191,7 +192,7 @@ def teams() -> Findings:
     names = team_names()
     served = {one.group for one in destinations.in_use() if not one.is_webhook}
     for team in names:
-        if fault := warning_for(team):
+        if fault := team_warning(team):
             yield warning(fault, f"Run `toolhub user change NAME --group {team}`.")
         if served and team not in served:
             yield warning(
@@ -203,7 +204,7 @@ def teams() -> Findings:
 
 def notifications() -> Findings:
     in_use = list(destinations.in_use())
-    if links.point_at_loopback() and any(not one.is_webhook for one in in_use):
+    if web.links_are_loopback() and any(not one.is_webhook for one in in_use):
         yield warning(
             "Their links lead to the reader's own machine.",
             "Set TOOLHUB_URL to the address that people use.",

@@ -3,8 +3,8 @@
 from django.conf import settings
 
 from agents.identity import factors
+from agents.identity.person_actions import active_reviewers
 from agents.models import Person, ScimGroup, ScimUser
-from approvals.eligibility import active_reviewers
 from toolhub.calls import policies
 from toolhub.calls.refusals import Refusal
 from toolhub.display import listed

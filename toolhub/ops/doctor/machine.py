@@ -13,7 +13,7 @@ import redis
 from django.conf import settings
 from django.db import connection
 
-from approvals.notifications import links
+from agents import web
 from toolhub import environment
 from toolhub.broker import redis_transport
 from toolhub.calls.deployment import catalogue
@@ -133,7 +133,7 @@ def address() -> Findings:
             )
         yield ok("TOOLHUB_URL is not set, so Toolhub is for this machine alone.")
         return
-    if url.startswith("http:") and not links.point_at_loopback():
+    if url.startswith("http:") and not web.links_are_loopback():
         yield warning(
             f"Passwords and keys travel to {url} unencrypted.",
             "Put a TLS proxy in front, and begin TOOLHUB_URL with https.",
