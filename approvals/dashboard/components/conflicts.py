@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 from django.core.exceptions import BadRequest
 from django.http import HttpRequest
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
 
 from toolhub.calls.refusals import Conflict
 
@@ -42,6 +44,11 @@ class Stored:
     @property
     def seen(self) -> str:
         return json.dumps({name: _as_sent(value) for name, value in self.values.items()})
+
+    @property
+    def hidden_field(self) -> SafeString:
+        """Return the field `seen`. With `data-basis`, a draft keeps the values it began from."""
+        return format_html('<input type="hidden" name="seen" data-basis value="{}">', self.seen)
 
     def check(self, request: HttpRequest) -> None:
         """Raise `EditConflict` if the posted form is out of date.

@@ -228,7 +228,9 @@ def test_a_choice_that_cannot_work_is_refused(hub, arguments, said):
 
 def test_an_admin_chooses_it_on_the_tools_page_and_undoes_nobody_elses_choice(hub, client):
     client.force_login(hub.add_person("admin", "admin"))
-    assert "lookup(order_id)" in section(client.get("/tools/refund").text, "preview")
+    form = section(client.get("/tools/refund").text, "preview")
+    assert "lookup(order_id)" in form
+    assert 'name="seen" data-basis' in form  # Or a restored draft would pass for a fresh form.
     seen = json.dumps({"by": [], "watch": []})
 
     saved = client.post(
