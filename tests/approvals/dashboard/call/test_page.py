@@ -87,7 +87,7 @@ def test_a_traceback_is_for_admins_only(hub, sign_in, role):
     for url in (call.get_absolute_url(), f"/live/calls/{call.id}"):
         page = client.get(url).text
         assert "ValueError: Out of stock" in words(page)
-        assert ("test_call_page.py" in page) == (role == "admin")
+        assert ("call/test_page.py" in page) == (role == "admin")
 
 
 def test_every_kind_of_page_counts_the_waiting_calls(hub, reviewer):
