@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from toolhub.calls.review.verdicts import Stance, Verdict, combine, takes_effect
 from toolhub.display import counted, printable
-from toolhub.policy import cases, document, parsing, schemas
+from toolhub.policy import cases, file_schemas, parsing, yaml_nodes
 from toolhub.policy.errors import WRONG_TYPE, PolicyError, shown, suggest
 from toolhub.policy.evaluation import Match, Policy, Variables, millionths
 from toolhub.tools.jsontext import DECIMAL
@@ -26,7 +26,7 @@ HELP = {
     "schema": "Print the JSON Schema of a policy file or of a file of cases, for editors.",
 }
 
-_SCHEMAS = {"policy": schemas.POLICY, "cases": schemas.CASES}
+_SCHEMAS = {"policy": file_schemas.POLICY, "cases": file_schemas.CASES}
 _NO_RULE = Stance("ask", "No rule decides it, so it needs approval.")
 _NEVER_STARTED = ("rejected", "denied", "expired", "cancelled")
 
@@ -117,7 +117,7 @@ def _earlier_matches(policy: Policy, call: Variables) -> list[Match]:
 def _read(file: Path, parse: Callable[[bytes], T]) -> T:
     try:
         with file.open("rb") as stream:
-            return parse(stream.read(document.MAX_BYTES + 1))
+            return parse(stream.read(yaml_nodes.MAX_BYTES + 1))
     except OSError as error:
         sys.exit(f"{file} cannot be read: {error.strerror}.")
     except PolicyError as error:

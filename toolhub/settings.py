@@ -93,6 +93,7 @@ CSRF_FAILURE_VIEW = "toolhub.server.errors.stale_form"
 
 INSTALLED_APPS = [
     "toolhub.ops",
+    "toolhub.ops.refused_commands",
     "approvals",
     "agents",
     "agents.mcp",

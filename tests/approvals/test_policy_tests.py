@@ -10,7 +10,7 @@ import pytest
 from approvals import policy_tests
 from tests.rig.stack import ROOT
 from toolhub.calls.models import Kind
-from toolhub.policy import schemas
+from toolhub.policy import file_schemas
 
 POLICY = """\
 rules:
@@ -140,7 +140,7 @@ def test_the_command_loads_no_django_and_makes_no_home(run, tmp_path):
 
 
 def test_each_schema_can_be_printed(capsys):
-    for name, schema in [("policy", schemas.POLICY), ("cases", schemas.CASES)]:
+    for name, schema in [("policy", file_schemas.POLICY), ("cases", file_schemas.CASES)]:
         policy_tests.main(["schema", name])
 
         assert json.loads(capsys.readouterr().out) == schema

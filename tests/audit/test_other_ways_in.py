@@ -10,7 +10,7 @@ from agents.admin import site
 from agents.models import Person
 from tests.rig.stack import PASSWORD
 from toolhub.audit.models import Event
-from toolhub.ops.management.replaced import REMEDIES
+from toolhub.ops.refused_commands import REMEDIES
 
 # They change no row that matters, or are plain access to the database, as its own client is.
 LEFT_AS_THEY_ARE = {

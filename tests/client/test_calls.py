@@ -15,7 +15,7 @@ from openai.types.chat import ChatCompletionMessage
 from opentelemetry import trace
 from pydantic import BaseModel, SecretStr
 from toolhub_client._replies import Status as ClientStatus
-from toolhub_client.adapters._shared import Governor
+from toolhub_client.adapters._remote_tools import Governor
 
 from tests.client.conftest import examples
 from tests.sources.http.service import serving

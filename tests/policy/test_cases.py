@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from toolhub.calls.status import Status
-from toolhub.policy import cases, schemas
+from toolhub.policy import cases, file_schemas
 from toolhub.policy.errors import PolicyError
 from toolhub.tools import jsontext
 
@@ -84,4 +84,4 @@ def test_a_file_without_whole_cases_is_refused(text):
 
 
 def test_an_earlier_call_can_have_any_status_of_a_real_one():
-    assert set(schemas.STATUSES) == set(Status)
+    assert set(file_schemas.STATUSES) == set(Status)

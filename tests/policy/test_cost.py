@@ -3,7 +3,7 @@
 import pytest
 
 from tests.policy.making import call, outcome, policy_of
-from toolhub.policy import numbers
+from toolhub.policy import argument_numbers
 from toolhub.policy.cel.budget import Budget
 
 TOO_COSTLY = "too many steps"
@@ -93,8 +93,10 @@ def test_a_schema_is_worked_out_once_for_a_list_and_once_for_each_level(monkeypa
     args = {"all": [{"n": "7"}] * 1000}
     for _ in range(14):
         args = {"next": args}
-    flattened, alternatives = [], numbers.alternatives
-    monkeypatch.setattr(numbers, "alternatives", lambda *a: flattened.append(a) or alternatives(*a))
+    flattened, alternatives = [], argument_numbers.alternatives
+    monkeypatch.setattr(
+        argument_numbers, "alternatives", lambda *a: flattened.append(a) or alternatives(*a)
+    )
 
     assert outcome(f"args{'.next' * 14}.all[999].n == 7", args, schema=schema) is True
     assert len(flattened) < 20

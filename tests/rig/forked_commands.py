@@ -37,7 +37,7 @@ _PRELOADED = [
     "psutil",
     "redis",
     "toolhub.cli",
-    "toolhub.policy.document",
+    "toolhub.policy.yaml_nodes",
     "toolhub.tools.loading",
 ]
 _STREAMS = ("stdin", "stdout", "stderr")

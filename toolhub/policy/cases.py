@@ -8,17 +8,17 @@ from typing import Any, get_args
 
 from dateutil.parser import isoparse
 
-from toolhub.policy import document, schemas
-from toolhub.policy.document import Node
+from toolhub.policy import file_schemas, yaml_nodes
 from toolhub.policy.errors import PolicyError, shown
-from toolhub.policy.fields import Fields
 from toolhub.policy.rules import Effect
 from toolhub.policy.variables import Variables
+from toolhub.policy.yaml_fields import Fields
+from toolhub.policy.yaml_nodes import Node
 from toolhub.tools.jsontext import DEFAULT_MAX_DEPTH
 
 _LEVELS_ABOVE_A_VALUE = 5
 _EFFECTS: dict[str, Effect] = {effect: effect for effect in get_args(Effect)}
-_STATUSES = {status: status for status in schemas.STATUSES}
+_STATUSES = {status: status for status in file_schemas.STATUSES}
 _BOOLEANS = {"true": True, "false": False}
 # A leading zero marks an id or a postcode, so `007` stays text.
 _WHOLE = r"(?:0|[1-9](?:_?[0-9])*)"
@@ -38,14 +38,14 @@ class Case:
 
 def parse(source: str | bytes) -> list[Case]:
     """Read a file of cases, or raise PolicyError."""
-    root = document.read(source, DEFAULT_MAX_DEPTH + _LEVELS_ABOVE_A_VALUE)
+    root = yaml_nodes.read(source, DEFAULT_MAX_DEPTH + _LEVELS_ABOVE_A_VALUE)
     if root is None or not root.value or not isinstance(root.value, tuple):
         problem = "a file of cases starts with `cases:`, followed by a list of cases"
         raise PolicyError(problem, root.line if root else 1)
     fields, now = Fields(root, ["cases"], "the top level"), datetime.now(UTC)
     if not isinstance(nodes := fields.node("cases").value, list):
         raise fields.refusal("cases", "expected a list; start each case with `- name:`")
-    return [_case(Fields(node, schemas.CASE, "a case"), now) for node in nodes]
+    return [_case(Fields(node, file_schemas.CASE, "a case"), now) for node in nodes]
 
 
 def _case(fields: Fields, now: datetime) -> Case:
@@ -97,7 +97,7 @@ def _earlier(fields: Fields, context: dict[str, Any]) -> list[dict[str, Any]] | 
             "arguments": _object(call, "arguments"),
             "status": call.choice("status", _STATUSES) or "succeeded",
         }
-        for call in (Fields(node, schemas.EARLIER_CALL, "an earlier call") for node in nodes)
+        for call in (Fields(node, file_schemas.EARLIER_CALL, "an earlier call") for node in nodes)
     ]
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from toolhub.policy.cel.earlier_values import from_json
 from toolhub.policy.cel.expressions import compiled
-from toolhub.policy.cel.stored_values import from_json
 from toolhub.policy.errors import AwaitsSettling, EvaluationError
 from toolhub.policy.rules import Fact, Rule
 from toolhub.policy.variables import Found, Scope, no_fact

@@ -4,15 +4,15 @@ import re
 from collections.abc import Collection
 from datetime import timedelta
 
-from toolhub.policy import document, schemas
+from toolhub.policy import file_schemas, yaml_nodes
 from toolhub.policy.cel.expressions import compiled
 from toolhub.policy.durations import spell
 from toolhub.policy.errors import PolicyError, shown, suggest
 from toolhub.policy.evaluation import Policy
-from toolhub.policy.fields import MAX_NAME, Fields
+from toolhub.policy.file_schemas import MAX_APPROVALS, MAX_COUNT, MAX_MESSAGE, MAX_RULES
 from toolhub.policy.linting import warnings
 from toolhub.policy.rules import DEFAULT_EXPIRY, DEFAULT_MAX_AGE, Effect, Fact, Limit, Rule
-from toolhub.policy.schemas import MAX_APPROVALS, MAX_COUNT, MAX_MESSAGE, MAX_RULES
+from toolhub.policy.yaml_fields import MAX_NAME, Fields
 
 __all__ = ["PolicyError", "load", "parse", "warnings"]
 
@@ -56,8 +56,8 @@ def _policy(
     text: str | bytes, groups: set[str] | None, expiry: timedelta | None, *, is_checked: bool
 ) -> Policy:
     rules: dict[str, Rule] = {}
-    for node in _rule_nodes(document.read(text)):
-        fields = Fields(node, schemas.RULE, "a rule")
+    for node in _rule_nodes(yaml_nodes.read(text)):
+        fields = Fields(node, file_schemas.RULE, "a rule")
         rule = _rule(fields, groups, is_checked)
         _check_escalation(rule, fields, rule.expires_after or expiry)
         if (first := rules.setdefault(rule.name.casefold(), rule)) is not rule:
@@ -68,7 +68,7 @@ def _policy(
     return Policy(rules.values())
 
 
-def _rule_nodes(root: document.Node | None) -> list[document.Node]:
+def _rule_nodes(root: yaml_nodes.Node | None) -> list[yaml_nodes.Node]:
     if root is None or not root.value:
         raise PolicyError(_EMPTY, root.line if root else 1)
     if not isinstance(root.value, tuple):
@@ -130,14 +130,14 @@ def _facts(rule: Fields, is_checked: bool) -> tuple[Fact, ...]:
     facts: list[Fact] = []
     named = rule.mapping("facts", "order: {tool: lookup_order}")
     for name in named:
-        if len(name) > MAX_NAME or not re.fullmatch(schemas.FACT_NAME, name):
+        if len(name) > MAX_NAME or not re.fullmatch(file_schemas.FACT_NAME, name):
             raise PolicyError(
                 f"facts: {shown(name)} is not a name; use letters, digits and _",
                 named.line_of(name),
             )
-        if len(facts) == schemas.MAX_FACTS:
-            raise named.refusal(name, f"a rule may have {schemas.MAX_FACTS} facts; split it")
-        fields = Fields(named.node(name), schemas.FACT, "a fact")
+        if len(facts) == file_schemas.MAX_FACTS:
+            raise named.refusal(name, f"a rule may have {file_schemas.MAX_FACTS} facts; split it")
+        fields = Fields(named.node(name), file_schemas.FACT, "a fact")
         if not (tools := tuple(fields.names("tool"))):
             raise named.refusal(name, "add `tool:`, to say whose result this fact is")
         if not all(re.fullmatch(r"[\w-]+", tool) for tool in tools):
@@ -162,7 +162,7 @@ def _effect(fields: Fields) -> Effect:
     effect = fields.choice("effect", _EFFECTS)
     if effect is None:
         raise PolicyError("this rule has no effect; add `effect:` allow, ask or deny", fields.line)
-    for key in schemas.ASKING:
+    for key in file_schemas.ASKING:
         if key in fields and effect != "ask":
             raise fields.refusal(key, f"{effect} asks nobody; remove the key, or use `effect: ask`")
     if "limit" in fields and effect == "allow":
@@ -215,8 +215,8 @@ def _check_escalation(rule: Rule, fields: Fields, expiry: timedelta | None) -> N
         )
 
 
-def _limit(node: document.Node, facts: list[str] | None) -> Limit:
-    fields = Fields(node, schemas.LIMIT, "a limit")
+def _limit(node: yaml_nodes.Node, facts: list[str] | None) -> Limit:
+    fields = Fields(node, file_schemas.LIMIT, "a limit")
     window = fields.duration("window")
     if window is None:
         raise PolicyError("a limit needs a window, as in `window: 24h`", fields.line)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Protocol
 
+from toolhub.policy.argument_numbers import ArgumentSchemas, for_cel
 from toolhub.policy.cel.budget import Budget
-from toolhub.policy.cel.stored_values import Deferred, from_json
+from toolhub.policy.cel.earlier_values import Deferred, from_json
 from toolhub.policy.cel.times import Timestamp
 from toolhub.policy.errors import EvaluationError
-from toolhub.policy.numbers import ArgumentSchemas, for_cel
 from toolhub.policy.rules import Fact
 from toolhub.tools.jsontext import DECIMAL
 from toolhub.tools.schemas.structure import Schema

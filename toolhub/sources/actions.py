@@ -11,7 +11,7 @@ from toolhub.audit.events import CONFIGURATION, log
 from toolhub.calls import policies
 from toolhub.calls.models import Call
 from toolhub.calls.refusals import Conflict, NotFound
-from toolhub.sources import drift, stored
+from toolhub.sources import drift, stored_tools
 from toolhub.sources.listing import as_known
 from toolhub.sources.mcp.server import PRESS_CONNECT, Server
 from toolhub.sources.models import SignInValue, Source, StoredTool
@@ -153,7 +153,7 @@ def remove(name: str, *, actor: Actor) -> Source:
     policies.lock_installation()
     source = find(name)
     for row in _rows(source):
-        stored.remove(row.name, source.kind, actor=actor)
+        stored_tools.remove(row.name, source.kind, actor=actor)
     Source.objects.filter(name=source.name).delete()
     log(CONFIGURATION, "source_removed", actor=actor, source=source.name)
     return source
@@ -202,18 +202,18 @@ def _update_stored_tools(source: Source, actor: Actor) -> None:
     """Offer each accepted tool that the server still lists as it was, and hold the others."""
     rows = {row.name: row for row in _rows(source)}
     for name in rows.keys() - source.names.values():
-        stored.remove(name, source.kind, actor=actor)
+        stored_tools.remove(name, source.kind, actor=actor)
     differing = set(drift.differing(source))
     for tool, name in source.names.items():
         row = rows.get(name)
         if tool in differing:
             because = HELD if tool in source.listed else WITHDRAWN
             if row and row.held_because != because:
-                stored.hold(name, because, actor=actor)
+                stored_tools.hold(name, because, actor=actor)
             continue
         spec, secrets = drift.row_of(source, tool, name)
         if not row or row.held_because or not jsontext.same(row.spec, spec):
-            stored.save(name, source.kind, spec, secrets, actor=actor)
+            stored_tools.save(name, source.kind, spec, secrets, actor=actor)
 
 
 def _rows(source: Source) -> list[StoredTool]:

@@ -9,7 +9,7 @@ class SourcesConfig(AppConfig):
     def ready(self) -> None:
         from toolhub.calls import hooks
         from toolhub.calls.deployment import catalogue
-        from toolhub.sources import actions, stored
+        from toolhub.sources import actions, stored_tools
 
-        catalogue.set_stored_tools(stored.cache)
+        catalogue.set_stored_tools(stored_tools.cache)
         hooks.erase_copies.append(actions.erase_stderr)

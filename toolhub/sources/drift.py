@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from toolhub.calls.models import Registration
-from toolhub.sources import stored
+from toolhub.sources import stored_tools
 from toolhub.sources.listing import FAULT, Described, comparable
 from toolhub.sources.models import Source, StoredTool
 from toolhub.tools.definition import NAME, WAIT_TOOL
@@ -113,7 +113,7 @@ def fault_of(source: Source, tool: str, name: str) -> str:
     if source.kind != "mcp":  # An operation is checked as its document is read.
         return ""
     try:
-        stored.build(StoredTool(name=name, kind="mcp", spec=row_of(source, tool, name)[0]))
+        stored_tools.build(StoredTool(name=name, kind="mcp", spec=row_of(source, tool, name)[0]))
     except Exception as error:  # A server's bad schema must not affect its other tools.
         return str(error).removeprefix(f"Tool {name!r}: ")[:500] or type(error).__name__
     return ""

@@ -5,7 +5,7 @@ from importlib import import_module
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
-from toolhub_client.adapters._shared import Origin
+from toolhub_client.adapters._remote_tools import Origin
 
 # They are known by name, so that no framework is imported for a function that does not use it.
 _ADAPTERS = {

@@ -15,7 +15,7 @@ from toolhub_client._guard.lease import LEASE_SECONDS, Lease
 from toolhub_client._guard.values import SECRET_TYPES, freeze, masked, unmasked
 from toolhub_client._http import encode, log
 from toolhub_client._replies import Call, Json
-from toolhub_client.adapters._shared import Origin
+from toolhub_client.adapters._remote_tools import Origin
 
 if TYPE_CHECKING:
     from toolhub_client._guard.decorator import Guard

@@ -7,7 +7,14 @@ from pydantic import PrivateAttr
 from toolhub_client._api import Api
 from toolhub_client._client import AsyncClient, Client
 from toolhub_client._replies import Json
-from toolhub_client.adapters._shared import Governor, Options, Origin, Spec, key_for, needs_extra
+from toolhub_client.adapters._remote_tools import (
+    Governor,
+    Options,
+    Origin,
+    Spec,
+    key_for,
+    needs_extra,
+)
 
 with needs_extra("langchain"):
     from langchain_core.tools import BaseTool, ToolException

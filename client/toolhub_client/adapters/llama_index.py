@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from toolhub_client._client import AsyncClient, Client
 from toolhub_client._replies import Json
-from toolhub_client.adapters._shared import (
+from toolhub_client.adapters._remote_tools import (
     Answer,
     Governor,
     Options,

@@ -6,7 +6,14 @@ from typing import Any, TypeVar, Unpack
 from toolhub_client._api import Arguments
 from toolhub_client._client import AsyncClient, Client
 from toolhub_client._replies import Json
-from toolhub_client.adapters._shared import Answer, Governor, Options, Spec, key_for, needs_extra
+from toolhub_client.adapters._remote_tools import (
+    Answer,
+    Governor,
+    Options,
+    Spec,
+    key_for,
+    needs_extra,
+)
 
 with needs_extra("openai-agents"):
     from agents.tool_context import ToolContext

@@ -7,7 +7,7 @@ from pydantic_core import SchemaValidator, core_schema
 
 from toolhub_client._client import AsyncClient, Client
 from toolhub_client._replies import Json
-from toolhub_client.adapters._shared import Governor, Options, Origin, key_for, needs_extra
+from toolhub_client.adapters._remote_tools import Governor, Options, Origin, key_for, needs_extra
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import (

@@ -8,7 +8,7 @@ from toolhub import ToolRegistry, define_tool
 from toolhub.audit.models import Event
 from toolhub.calls.deployment import catalogue
 from toolhub.calls.models import Call
-from toolhub.sources import stored
+from toolhub.sources import stored_tools
 
 REFUND, LOOKUP = ("refund", {"order_id": "A-1"}), ("lookup", {"order_id": "A-1"})
 
@@ -96,11 +96,11 @@ def test_a_tool_added_to_a_registry_is_offered_in_the_next_turn(hub, runs, provi
 
 
 def test_a_pattern_reaches_a_stored_tool_unless_it_is_held(hub, runs, provider, monkeypatch):
-    monkeypatch.setitem(stored.BUILDERS, "http", "tests.sources.mcp.test_stored.build")
+    monkeypatch.setitem(stored_tools.BUILDERS, "http", "tests.sources.test_stored_tools.build")
     runs.define(tools=["far_*"])
     for name in ("far_one", "far_two"):
-        stored.save(name, "http", {}, {"from": name}, actor=OPERATOR)
-    stored.hold("far_two", "It has changed.", actor=OPERATOR)
+        stored_tools.save(name, "http", {}, {"from": name}, actor=OPERATOR)
+    stored_tools.hold("far_two", "It has changed.", actor=OPERATOR)
     provider.script = [says(None, ("far_one", {}), ("far_two", {})), says("Done.")]
     runs.advance(run := runs.start())
 

@@ -7,7 +7,7 @@ from agents.models import Person
 from tests.agents.scim.conftest import path_of, person_of
 from tests.conftest import OPERATOR
 from toolhub.audit.models import Event
-from toolhub.ops.doctor.identity import provisioning
+from toolhub.ops.doctor.people import provisioning
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from tests.rig.stack import ROOT
 from toolhub import environment
 from toolhub.audit.models import Event
 from toolhub.history.erasure import erase_call
-from toolhub.ops.doctor import slack as doctor
+from toolhub.ops.doctor import notifications as doctor
 
 
 def browser_of(person):

@@ -10,13 +10,13 @@ from tests.conftest import OPERATOR
 from tests.rig.waiting import until
 from tests.sources.http.service import reply, serving
 from tests.sources.mcp.mcp_server import TEXT, own_tools
-from tests.sources.mcp.test_links import Linked
+from tests.sources.mcp.test_reconnecting import Linked
 from toolhub.calls.deployment import catalogue
 from toolhub.sources import actions, listing
-from toolhub.sources.gateways import GatewayError
 from toolhub.sources.mcp.client import pool_requests
 from toolhub.sources.mcp.client.probe import probe
 from toolhub.sources.mcp.server import Server
+from toolhub.sources.proxy_errors import GatewayError
 from toolhub.tools.errors import NotSent, ToolError
 
 LINK = {"mode": "url", "url": "https://example.com/connect", "message": "Sign in."}

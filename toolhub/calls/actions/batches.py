@@ -17,7 +17,7 @@ from toolhub.calls.models import Batch, BatchEntry
 from toolhub.calls.refusals import Conflict, Refusal, UnknownTool
 from toolhub.calls.review.verdicts import Stance
 from toolhub.calls.status import Status
-from toolhub.policy.cel.stored_values import Deferred
+from toolhub.policy.cel.earlier_values import Deferred
 from toolhub.tools.arguments.screening import is_parallel_safe
 from toolhub.tools.errors import InvalidArguments
 from toolhub.tools.masking import Scrubber

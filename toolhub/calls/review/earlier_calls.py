@@ -25,8 +25,8 @@ from toolhub.calls.status import Status
 from toolhub.database import statements
 from toolhub.database.statements import Select
 from toolhub.policy.cel.budget import Budget
+from toolhub.policy.cel.earlier_values import Deferred, from_json
 from toolhub.policy.cel.operators import equal
-from toolhub.policy.cel.stored_values import Deferred, from_json
 from toolhub.policy.durations import spell
 from toolhub.policy.errors import AwaitsSettling, EvaluationError
 from toolhub.policy.rules import Fact

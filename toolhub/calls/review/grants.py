@@ -12,8 +12,8 @@ from toolhub.calls.models import Call, Grant
 from toolhub.calls.review import quorum
 from toolhub.calls.review.verdicts import Verdict
 from toolhub.database.statements import Select
+from toolhub.policy.argument_numbers import ArgumentSchemas
 from toolhub.policy.errors import EvaluationError
-from toolhub.policy.numbers import ArgumentSchemas
 from toolhub.tools.schemas.structure import Schema
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
+from toolhub.policy.argument_numbers import ArgumentSchemas, for_cel
 from toolhub.policy.errors import EvaluationError
-from toolhub.policy.numbers import ArgumentSchemas, for_cel
 from toolhub.policy.variables import Variables
 from toolhub.tools.masking import MASK
 

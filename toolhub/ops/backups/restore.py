@@ -25,7 +25,7 @@ from toolhub.calls.deployment import installation
 from toolhub.calls.models import Call, Installation, Server, Worker
 from toolhub.calls.refusals import Refusal
 from toolhub.calls.status import Status
-from toolhub.ops.backups import archive, tables, takeover
+from toolhub.ops.backups import archive, old_installation, tables
 from toolhub.ops.backups.archive import Backup
 from toolhub.ops.backups.keyring import Keyring
 from toolhub.server import recovery
@@ -55,7 +55,7 @@ def restore(backup: Backup, keyring: Keyring, *, move_from: Path | None, actor: 
         name = _begun(backup)
         if not name:
             _check_empty(backup)
-        old = locks.enter_context(takeover.holding(move_from)) if move_from else None
+        old = locks.enter_context(old_installation.holding(move_from)) if move_from else None
         if old:
             old.check(header, name)
         done = Restored(keyring.install())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from django.db import DatabaseError, InterfaceError, connection
 
 from toolhub.calls.deployment.installation import NotReady
-from toolhub.ops.doctor import database, identity, machine, slack
+from toolhub.ops.doctor import database, machine, notifications, people
 from toolhub.ops.doctor.findings import Finding, Findings, failure
 
 Checks = dict[str, Callable[[], Findings]]
@@ -35,11 +35,11 @@ _OF_THE_INSTALLATION: Checks = {
     "policy": database.policy,
     "reviewers": database.reviewers,
     "teams": database.teams,
-    "sign-on": identity.sign_on,
-    "factors": identity.second_factors,
+    "sign-on": people.sign_on,
+    "factors": people.second_factors,
     "notifications": database.notifications,
-    "slack": slack.set_up,
-    "scim": identity.provisioning,
+    "slack": notifications.set_up,
+    "scim": people.provisioning,
 }
 
 

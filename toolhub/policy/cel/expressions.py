@@ -6,9 +6,9 @@ from functools import lru_cache, reduce
 from typing import Any
 
 from toolhub.policy.cel import syntax
+from toolhub.policy.cel.earlier_values import as_number, fetched
 from toolhub.policy.cel.interpreter import Program, path_of, select
 from toolhub.policy.cel.operators import NUMBERS
-from toolhub.policy.cel.stored_values import as_number, fetched
 from toolhub.policy.errors import WRONG_TYPE, EvaluationError
 from toolhub.policy.variables import MAPS, Scope
 

@@ -9,7 +9,7 @@ from types import NoneType
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from toolhub.policy.cel import locations, shell
+from toolhub.policy.cel import paths_and_urls, shell
 from toolhub.policy.cel.budget import CHARACTERS_MADE_IN_A_STEP, CHARACTERS_READ_IN_A_STEP, Budget
 from toolhub.policy.cel.operators import BINARY, NUMBERS, TEXTS, UInt, as_double, in_range
 from toolhub.policy.cel.regexes import Regex
@@ -171,8 +171,8 @@ FUNCTIONS: dict[str, Function] = {
     "upperAscii": Function({(str,): lambda text: text.encode().upper().decode()}),
     "trim": Function({(str,): str.strip}),
     "shell": Function({(str,): shell.commands}, steps=25, takes_budget=True),
-    "within": Function({(str, str): locations.is_within}, steps=25, takes_budget=True),
-    "url": Function({(str,): locations.url_parts}, steps=100, takes_budget=True),
+    "within": Function({(str, str): paths_and_urls.is_within}, steps=25, takes_budget=True),
+    "url": Function({(str,): paths_and_urls.url_parts}, steps=100, takes_budget=True),
     "sum": Function({(list,): _sum}, takes_budget=True),
     "min": _extreme("<"),
     "max": _extreme(">"),

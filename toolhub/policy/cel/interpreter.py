@@ -9,9 +9,9 @@ from operator import itemgetter
 from typing import Any
 
 from toolhub.policy.cel import operators
+from toolhub.policy.cel.earlier_values import as_number, as_text, fetched, in_decimal
 from toolhub.policy.cel.functions import FUNCTIONS, TYPES
 from toolhub.policy.cel.operators import BINARY, truth
-from toolhub.policy.cel.stored_values import as_number, as_text, fetched, in_decimal
 from toolhub.policy.cel.syntax import Node
 from toolhub.policy.errors import WRONG_TYPE, EvaluationError, shown, suggest
 from toolhub.policy.variables import MAPS, VARIABLES, Scope

@@ -14,7 +14,7 @@ from toolhub.policy.cel.budget import (
     ITEMS_IN_A_STEP,
     Budget,
 )
-from toolhub.policy.cel.stored_values import Deferred, Numeral, as_text, comparable, fetched
+from toolhub.policy.cel.earlier_values import Deferred, Numeral, as_text, comparable, fetched
 from toolhub.policy.cel.times import Duration, Timestamp
 from toolhub.policy.errors import TOO_MANY_DIGITS, WRONG_TYPE, EvaluationError
 

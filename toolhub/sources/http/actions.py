@@ -13,7 +13,7 @@ from toolhub.audit import events
 from toolhub.audit.actors import Actor
 from toolhub.calls import policies
 from toolhub.calls.refusals import Conflict, NotFound
-from toolhub.sources import stored
+from toolhub.sources import stored_tools
 from toolhub.sources.http import address_guard
 from toolhub.sources.http.bodies import Format
 from toolhub.sources.http.headers import faults as header_faults
@@ -55,7 +55,7 @@ def register(name: str, spec: Spec, headers: dict[str, str], *, actor: Actor) ->
     name, (faults, warning) = name.strip(), _check_host(spec)
     with transaction.atomic():
         policies.lock_installation()
-        if NAME.fullmatch(name) and stored.kind_of(name):
+        if NAME.fullmatch(name) and stored_tools.kind_of(name):
             raise Conflict(
                 f"There is already a tool named {name}. Change it, or choose another name."
             )
@@ -99,7 +99,7 @@ def change(
 
 
 def remove(name: str, *, actor: Actor) -> None:
-    stored.remove(_row(name).name, KIND, actor=actor)
+    stored_tools.remove(_row(name).name, KIND, actor=actor)
 
 
 def _check_host(spec: Spec) -> tuple[list[Fault], str | None]:
@@ -134,7 +134,7 @@ def _save(
     if faults := faults or list(_body_faults(spec, dict(pairs))):
         raise InvalidTool(faults)
     hidden = {"headers": dict(pairs), "signing_secret": signing_secret}
-    stored.save(name, KIND, dataclasses.asdict(spec), hidden, actor=actor)
+    stored_tools.save(name, KIND, dataclasses.asdict(spec), hidden, actor=actor)
     return hidden
 
 

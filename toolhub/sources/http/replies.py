@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 from django.conf import settings
 
-from toolhub.sources import gateways
+from toolhub.sources import proxy_errors
 from toolhub.tools import jsontext
 from toolhub.tools.errors import InvalidResult, ToolError
 from toolhub.tools.masking import Scrubber
@@ -38,10 +38,10 @@ def result_of(reply: Reply, scrub: Scrubber) -> Any:
     if not reply.response.is_success:
         said = scrub(_text(reply, body or b"") or "").strip()[:_QUOTED_CHARACTERS]
         asks_to_retry = status == 503 and "Retry-After" in reply.response.headers
-        may_have_run = status in gateways.STATUSES and not asks_to_retry
+        may_have_run = status in proxy_errors.STATUSES and not asks_to_retry
         message = f"The server answered HTTP {status}" + (f": {said}" if said else ".")
         if may_have_run:
-            raise gateways.GatewayError(message)
+            raise proxy_errors.GatewayError(message)
         error = HTTPError(message)
         error.status = status
         raise error

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolhub.calls.crypto import keyed_hash
-from toolhub.sources import gateways
+from toolhub.sources import proxy_errors
 from toolhub.sources.http.bodies import Body, Format
 from toolhub.sources.http.template import Template
 from toolhub.sources.models import StoredTool
@@ -67,7 +67,7 @@ def build(row: StoredTool) -> Tool:
             headers=secrets["headers"],
             signing_secret=secrets["signing_secret"],
         )
-        with gateways.resolving_errors(is_safe_to_repeat=tool.options.idempotent):
+        with proxy_errors.resolving_errors(is_safe_to_repeat=tool.options.idempotent):
             return await sending.send(outgoing, spec.timeout)
 
     tool = define_tool(

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from toolhub.calls import traces
-from toolhub.sources import gateways, listing
+from toolhub.sources import listing, proxy_errors
 from toolhub.sources.mcp.client import pool_requests
 from toolhub.sources.models import StoredTool
 from toolhub.tools import jsontext
@@ -20,7 +20,7 @@ def build(row: StoredTool) -> Tool:
     accepted = listing.identity(described)
 
     def call(args: dict[str, Any], ctx: ToolContext) -> Any:
-        with gateways.resolving_errors(is_safe_to_repeat=tool.options.idempotent):
+        with proxy_errors.resolving_errors(is_safe_to_repeat=tool.options.idempotent):
             sent = {"accepted": accepted, "arguments": args, "trace": traces.outgoing()}
             return pool_requests.ask({**where, **sent}, ctx.progress)
 

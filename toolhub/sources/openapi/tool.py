@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from toolhub.sources import gateways
+from toolhub.sources import proxy_errors
 from toolhub.sources.http.bodies import FORM, MULTIPART, Body, Format
 from toolhub.sources.http.parameter_styles import Parameter
 from toolhub.sources.http.template import Template
@@ -26,7 +26,7 @@ def build(row: StoredTool) -> Tool:
     request = _Request(described["request"], Template.parse(spec["url"]), row.secrets)
 
     async def call(args: dict[str, Any], ctx: ToolContext) -> Any:
-        with gateways.resolving_errors(is_safe_to_repeat=spec["read_only"]):
+        with proxy_errors.resolving_errors(is_safe_to_repeat=spec["read_only"]):
             return await request.send(args, ctx.call_id, spec["timeout"])
 
     tool = define_tool(

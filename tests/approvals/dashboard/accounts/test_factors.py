@@ -13,7 +13,7 @@ from tests.rig.stack import PASSWORD
 from toolhub.audit.models import Event
 from toolhub.calls.review.decision_channels import Channel, Via
 from toolhub.ops.backups import tables
-from toolhub.ops.doctor import identity as doctor
+from toolhub.ops.doctor import people as doctor
 
 PAGE = "/account/factors"
 WIRES = {"name": "wires", "effect": "ask", "confirm_within": "5m"}

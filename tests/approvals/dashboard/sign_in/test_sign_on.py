@@ -18,7 +18,7 @@ from tests.rig.services import free_port
 from tests.rig.stack import PASSWORD
 from toolhub import environment
 from toolhub.audit.models import Event
-from toolhub.ops.doctor import identity as doctor
+from toolhub.ops.doctor import people as doctor
 
 pytestmark = pytest.mark.filterwarnings(PROVIDER_WARNINGS)
 

@@ -11,7 +11,7 @@ from mcp import MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from pydantic import ValidationError
 
-from toolhub.sources import gateways
+from toolhub.sources import proxy_errors
 from toolhub.sources.mcp.server import PRESS_CONNECT, Server, Unreachable
 from toolhub.tools.errors import NotSent, OutcomeUnknown, ToolError, dotted
 
@@ -80,12 +80,12 @@ def of_call(server: Server, error: Exception, statuses: list[int], ending: str) 
         refusal = SessionEnded if isinstance(error, SessionNotFoundError) else NotSent
         return refusal(f"The source {server.name} refused the call: {cause}.")
     unanswered = f"The call was sent to the source {server.name}, and then {cause}."
-    if statuses and statuses[-1] in gateways.STATUSES:
-        return gateways.GatewayError(unanswered)
+    if statuses and statuses[-1] in proxy_errors.STATUSES:
+        return proxy_errors.GatewayError(unanswered)
     is_answer = type(error) is MCPError and not error.message.startswith(_NO_ANSWER)
     if is_answer and isinstance(error, MCPError) and error.code not in _UNREADABLE:
         is_lost = _RELAYED_LOSS.fullmatch(error.message)
-        return gateways.GatewayError(unanswered) if is_lost else _of_answer(error)
+        return proxy_errors.GatewayError(unanswered) if is_lost else _of_answer(error)
     return OutcomeUnknown(unanswered)
 
 

@@ -10,7 +10,7 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
-from toolhub.sources.gateways import GatewayError
+from toolhub.sources.proxy_errors import GatewayError
 from toolhub.tools.errors import InvalidResult, NotSent, OutcomeUnknown, ToolError
 
 ERRORS: dict[str, type[BaseException]] = {

@@ -7,9 +7,9 @@ from decimal import Decimal
 from typing import TypeVar
 
 from toolhub.policy.cel.expressions import compiled
-from toolhub.policy.document import Node
 from toolhub.policy.durations import parse_duration
 from toolhub.policy.errors import PolicyError, shown, suggest
+from toolhub.policy.yaml_nodes import Node
 
 T = TypeVar("T")
 

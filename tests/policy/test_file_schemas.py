@@ -9,7 +9,7 @@ import jsonschema_rs
 import pytest
 import yaml
 
-from toolhub.policy import cases, parsing, schemas
+from toolhub.policy import cases, file_schemas, parsing
 from toolhub.policy.errors import PolicyError
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -82,7 +82,7 @@ def disagreements(schema, parse, files):
 
 def test_the_samples_cover_every_key():
     assert [*map(set, [RULE, LIMIT, FACT, CASE])] == [
-        *map(set, [schemas.RULE, schemas.LIMIT, schemas.FACT, schemas.CASE])
+        *map(set, [file_schemas.RULE, file_schemas.LIMIT, file_schemas.FACT, file_schemas.CASE])
     ]
 
 
@@ -93,16 +93,20 @@ def test_the_schema_and_the_parser_accept_the_same_rules():
         rules += [{**bases[1], "limit": one} for one in changed({"window": "1h", **base}, LIMIT)]
     rules += [{**bases[0], "facts": {"a": one}} for one in changed({"tool": "a"}, FACT)]
 
-    assert disagreements(schemas.POLICY, parsing.parse, [{"rules": [one]} for one in rules]) == []
+    assert (
+        disagreements(file_schemas.POLICY, parsing.parse, [{"rules": [one]} for one in rules]) == []
+    )
 
 
 def test_the_schema_and_the_parser_accept_the_same_cases():
     files = [{"cases": [one]} for one in changed({"name": "a", "tool": "a", "expect": "ask"}, CASE)]
 
-    assert disagreements(schemas.CASES, cases.parse, files) == []
+    assert disagreements(file_schemas.CASES, cases.parse, files) == []
 
 
-@pytest.mark.parametrize(("name", "schema"), [("policy", schemas.POLICY), ("cases", schemas.CASES)])
+@pytest.mark.parametrize(
+    ("name", "schema"), [("policy", file_schemas.POLICY), ("cases", file_schemas.CASES)]
+)
 def test_the_published_schema_is_current_and_accepts_the_examples_of_the_manual(name, schema):
     file = DOCS / "schemas" / f"{name}.schema.json"
     page = "".join(one.read_text() for one in DOCS.rglob("*.md"))

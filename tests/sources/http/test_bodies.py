@@ -10,7 +10,7 @@ from standardwebhooks.webhooks import Webhook
 
 from tests.conftest import OPERATOR
 from tests.sources.http.conftest import SCHEMA
-from toolhub.sources import stored
+from toolhub.sources import stored_tools
 from toolhub.sources.models import StoredTool
 from toolhub.tools.errors import InvalidArguments
 
@@ -114,7 +114,7 @@ def test_a_tool_stored_with_such_a_type_takes_no_call_and_says_why(hub, register
     register()
     row = StoredTool.objects.get()
     secrets = {**row.secrets, "headers": {"Content-Type": "text/xml"}}
-    stored.save(row.name, row.kind, row.spec, secrets, actor=OPERATOR)
+    stored_tools.save(row.name, row.kind, row.spec, secrets, actor=OPERATOR)
 
     with pytest.raises(InvalidArguments, match="an admin changes its Content-Type"):
         hub.submit("pay")

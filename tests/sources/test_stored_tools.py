@@ -15,7 +15,7 @@ from toolhub.calls.deployment import catalogue
 from toolhub.calls.messages import message_for
 from toolhub.calls.models import Kind
 from toolhub.calls.refusals import Conflict, Refusal, UnknownTool
-from toolhub.sources import stored
+from toolhub.sources import stored_tools
 from toolhub.sources.models import StoredTool
 from toolhub.tools import errors
 
@@ -32,8 +32,8 @@ def build(row):
 
 @pytest.fixture
 def save(hub, monkeypatch):
-    monkeypatch.setitem(stored.BUILDERS, "http", f"{__name__}.build")
-    return lambda name="far", secrets=None, **spec: stored.save(
+    monkeypatch.setitem(stored_tools.BUILDERS, "http", f"{__name__}.build")
+    return lambda name="far", secrets=None, **spec: stored_tools.save(
         name, "http", spec, secrets, actor=OPERATOR
     )
 
@@ -65,7 +65,7 @@ def test_votes_lapse_when_a_tool_is_pointed_elsewhere(hub, save):
 def test_a_waiting_call_does_not_follow_its_name_to_another_kind_of_tool(hub, save):
     save()
     of_stored = hub.submit("far", {})
-    stored.remove("far", "http", actor=OPERATOR)
+    stored_tools.remove("far", "http", actor=OPERATOR)
     hub.offer(define_tool(lambda: None, name="far"))
     sweep.follow_tools()
     assert hub.get(of_stored).status == "denied"
@@ -79,7 +79,7 @@ def test_a_waiting_call_does_not_follow_its_name_to_another_kind_of_tool(hub, sa
 
 def test_a_removal_before_a_call_was_made_does_not_end_it(hub, save):
     save(url="first")
-    stored.remove("far", "http", actor=OPERATOR)
+    stored_tools.remove("far", "http", actor=OPERATOR)
     save(url="second")
     call = approved(hub)
     save(url="third")
@@ -98,7 +98,7 @@ def test_a_server_registers_a_tool_that_its_release_builds_differently(hub, save
 def test_a_held_tool_is_neither_offered_nor_run(hub, save):
     save()
     call = approved(hub)
-    stored.hold("far", "It has changed.", actor=OPERATOR)
+    stored_tools.hold("far", "It has changed.", actor=OPERATOR)
     assert message_for(hub.run(call)).startswith("Denied: It has changed.")
     with pytest.raises(UnknownTool, match="It has changed"):
         hub.submit("far", {})

@@ -1,7 +1,7 @@
 from django.core.management.commands import flush
 
-from toolhub.ops.management import replaced
+from toolhub.ops import refused_commands
 
 
-class Command(replaced.Command, flush.Command):
+class Command(refused_commands.Command, flush.Command):
     """Refuses on the command line, but still works for Django's test runner."""

@@ -18,7 +18,7 @@ from toolhub.sources.models import StoredTool
 from toolhub.tools.errors import DefinitionError
 from toolhub.tools.tool import Tool
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("toolhub.sources.stored")
 
 # These are paths, so that a kind's libraries are imported only if there is a tool of that kind.
 BUILDERS = {kind: f"toolhub.sources.{kind}.tool.build" for kind in ("mcp", "http", "openapi")}

@@ -19,7 +19,7 @@ from toolhub.calls.messages import message_for
 from toolhub.calls.models import Kind, ToolVersion
 from toolhub.calls.refusals import UnknownTool
 from toolhub.history import erasure
-from toolhub.sources import actions, drift, listing, stored
+from toolhub.sources import actions, drift, listing, stored_tools
 from toolhub.sources.mcp.server import Server, Unreachable
 from toolhub.sources.models import Source, StoredTool
 from toolhub.sources.observations import Observation
@@ -136,7 +136,7 @@ def test_a_source_that_the_first_release_stored_is_not_held_for_its_order(hub, w
     if was_held:
         listed = {"a": {"description": "As it was.", **listing_order(1)}}
         Source.objects.update(listed=listed, has_drifted=True)
-        stored.hold("up_a", actions.HELD, actor=OPERATOR)
+        stored_tools.hold("up_a", actions.HELD, actor=OPERATOR)
 
     lists(tool("a", **listing_order(1)))
 

@@ -9,7 +9,7 @@ from django.utils import timezone
 from agents.identity import keys
 from agents.mcp import admission, tools
 from tests.agents.mcp.talking import ACCEPT, message
-from tests.sources.mcp.test_drift import add, lists, signed_in, tool
+from tests.sources.test_drift import add, lists, signed_in, tool
 from toolhub.calls.actions import batches
 from toolhub.calls.deployment import catalogue
 from toolhub.calls.messages import message_for

@@ -5,7 +5,7 @@ The parsers accept only the keys that are listed here, so both always know the s
 
 from typing import Any
 
-from toolhub.policy.fields import MAX_NAME
+from toolhub.policy.yaml_fields import MAX_NAME
 from toolhub.tools.schemas.structure import Schema
 
 MAX_RULES = 5000

@@ -1,1 +1,0 @@
-from toolhub.ops.management.replaced import Command as Command

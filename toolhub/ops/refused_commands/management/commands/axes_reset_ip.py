@@ -1,0 +1,1 @@
+from toolhub.ops.refused_commands import Command as Command
