@@ -15,7 +15,8 @@ from toolhub.calls.review.verdicts import Stance, Verdict, combine, takes_effect
 from toolhub.display import counted, printable
 from toolhub.policy import cases, file_schemas, parsing, yaml_nodes
 from toolhub.policy.errors import WRONG_TYPE, PolicyError, shown, suggest
-from toolhub.policy.evaluation import Match, Policy, Variables, millionths
+from toolhub.policy.evaluation import Match, Policy, millionths
+from toolhub.policy.variables import Variables
 from toolhub.tools.jsontext import DECIMAL
 
 T = TypeVar("T")

@@ -181,11 +181,17 @@ class Api:
         retry_for: float | None = None,
         **options: Any,
     ) -> Json:
+        return await self.retrying(lambda: self._once(method, path, **options), key, retry_for)
+
+    async def retrying(
+        self, send: Callable[[], Awaitable[T]], key: str | None, retry_for: float | None = None
+    ) -> T:
+        """Send a request again after each outage, and raise `Unavailable` once the time is up."""
         patience = self.settings.retry_for if retry_for is None else retry_for
         backoff = Backoff(self.settings.url, patience, key)
         while True:
             try:
-                return await self._once(method, path, **options)
+                return await send()
             except Outage as outage:
                 await self.wire.sleep(backoff.pause_after(outage))
 

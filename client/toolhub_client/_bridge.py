@@ -17,12 +17,12 @@ from typing import Any
 
 import httpx
 
-from toolhub_client._api import Api
+from toolhub_client._api import Api, Connector
 from toolhub_client._errors import ToolhubError
-from toolhub_client._http import Backoff, Outage, encode, json_of, log, refusal_of
+from toolhub_client._http import Outage, encode, json_of, log, refusal_of
 from toolhub_client._replies import Json
 from toolhub_client._settings import Settings
-from toolhub_client._wire import AsyncWire, frames
+from toolhub_client._wire import frames
 
 _PARSE_ERROR = -32700
 _INVALID_REQUEST = -32600
@@ -32,9 +32,9 @@ _LAST_REPLIES_SECONDS = 5
 
 
 async def serve(settings: Settings, context: Json | None) -> None:
-    wire, lines = AsyncWire(settings), _standard_input()
-    async with wire.http:
-        bridge = Bridge(Api(settings, wire), context)
+    lines = _standard_input()
+    async with Connector(settings).connected() as api:
+        bridge = Bridge(api, context)
         while line := await lines.get():
             bridge.take(line.removeprefix(codecs.BOM_UTF8).strip())
         await bridge.drain()
@@ -104,14 +104,11 @@ class Bridge:
     async def _relay(self, line: bytes, message: Json) -> None:
         key = str(uuid.uuid4())
         headers = {**self._always, **_routing(message), "Idempotency-Key": key}
-        settings, is_call = self._api.settings, message.get("method") == "tools/call"
-        backoff = Backoff(settings.url, settings.retry_for, key if is_call else None)
+        is_call = message.get("method") == "tools/call"
         try:
-            while True:
-                try:
-                    return await self._send(line, headers, message)
-                except Outage as outage:
-                    await asyncio.sleep(backoff.pause_after(outage))
+            await self._api.retrying(
+                lambda: self._send(line, headers, message), key if is_call else None
+            )
         except ToolhubError as error:
             log.error("%s", error)
             if _is_request(message):

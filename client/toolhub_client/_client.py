@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Generic, Self, TypeVar, Unpack, overload
 
 from toolhub_client._api import Api, Arguments, Context
-from toolhub_client._guard.options import GuardOptions
+from toolhub_client._guard import GuardOptions
 from toolhub_client._replies import Batch, Call, Event, Json
 from toolhub_client._settings import RETRY_SECONDS, read_settings
 from toolhub_client._wire import AsyncWire, BlockingWire, finish

@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import hashlib
 import importlib
 import json
 import logging
@@ -40,6 +41,11 @@ _BY_STATUS = {
 def encode(value: Any, *, sort_keys: bool = False) -> str:
     """Return JSON. NaN and lone surrogates are kept, for the server to refuse by field name."""
     return json.dumps(value, default=_plain, separators=(",", ":"), sort_keys=sort_keys)
+
+
+def idempotency_key(*parts: Any) -> str:
+    """Return a key that is the same for the same parts, in any process."""
+    return hashlib.sha256(encode(parts, sort_keys=True).encode()).hexdigest()
 
 
 def _plain(value: Any) -> Any:

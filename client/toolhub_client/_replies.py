@@ -152,9 +152,8 @@ class Batch(_Reply):
             raw["calls"][place] = {**raw["calls"][place], **call.raw}
             if messages := raw["messages"]:
                 # Anthropic's replies are the blocks of one message.
-                reply = (messages[0]["content"] if messages[0].get("role") == "user" else messages)[
-                    place
-                ]
+                replies = messages[0]["content"] if messages[0].get("role") == "user" else messages
+                reply = replies[place]
                 reply["output" if "output" in reply else "content"] = call.text
         return self._read(raw)
 

@@ -1,6 +1,7 @@
 """Gather the settings of a client's connections."""
 
 import ssl
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,3 +51,12 @@ def seconds(name: str, value: float) -> float:
     if not value >= 0:
         raise ValueError(f"{name} must be a number of seconds, 0 or more, not {value!r}.")
     return value
+
+
+def check_options(options: Mapping[str, Any], known: frozenset[str]) -> None:
+    """Refuse an unknown option of a guard or an adapter, and a `max_wait` that is not valid."""
+    if unknown := options.keys() - known:
+        listed = ", ".join(sorted(known))
+        raise TypeError(f"There is no option {min(unknown)!r}; the options are {listed}.")
+    if (max_wait := options.get("max_wait")) is not None:
+        seconds("max_wait", max_wait)

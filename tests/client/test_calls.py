@@ -15,7 +15,7 @@ from openai.types.chat import ChatCompletionMessage
 from opentelemetry import trace
 from pydantic import BaseModel, SecretStr
 from toolhub_client._replies import Status as ClientStatus
-from toolhub_client.adapters._remote_tools import Governor
+from toolhub_client.adapters._remote_tools import RemoteTools
 
 from tests.client.conftest import examples
 from tests.sources.http.service import serving
@@ -127,11 +127,11 @@ def test_a_key_of_the_callers_joins_its_first_call(client, server, label):
 def test_an_adapter_tells_the_model_of_a_clash_on_the_tools_key_and_raises_on_its_own(
     server, label
 ):
-    governor = Governor(th.Client(server.url, server.keys["agent"]))
+    remote = RemoteTools(th.Client(server.url, server.keys["agent"]))
 
     def run(amount, key):
         arguments = {"label": label, "amount": amount}
-        return governor.blocking(lambda api: governor.run(api, "once", arguments, key))
+        return remote.blocking(lambda api: remote.run(api, "once", arguments, key))
 
     assert run(1, f"{label}-1").text == "1"
     assert "Nothing new was submitted" in run(2, f"{label}-2").text

@@ -23,8 +23,8 @@ from toolhub.history.suggestions import decisions, learning, report
 from toolhub.history.suggestions.conditions import values_of
 from toolhub.history.suggestions.decisions import Example
 from toolhub.history.suggestions.report import Suggestions
-from toolhub.policy.evaluation import Variables
 from toolhub.policy.parsing import parse
+from toolhub.policy.variables import Variables
 
 _orders = itertools.count()
 SMALL = "args.amount >= 0 && args.amount <= 40"

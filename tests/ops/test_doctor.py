@@ -14,7 +14,7 @@ from tests.ops.conftest import installation
 from tests.rig.services import free_port
 from toolhub.audit import operations, sealing, witness
 from toolhub.calls.models import PolicyVersion, Worker
-from toolhub.ops.doctor import checks, database, machine
+from toolhub.ops.doctor import checks, database, machine, notifications, people
 from toolhub.worker.leases import LeaseKeeper
 
 
@@ -118,21 +118,21 @@ def test_a_condition_that_only_an_earlier_release_took(hub):
 
 
 def test_too_few_reviewers(hub):
-    assert not faults(database.reviewers)
+    assert not faults(people.reviewers)
     hub.apply([{"name": "two", "tools": ["refund"], "effect": "ask", "approvals": 2}])
     hub.submit()
-    assert "too few for 1 pending call" in faults(database.reviewers)
-    assert "rule two asks for 2 approvals" in faults(database.reviewers)
+    assert "too few for 1 pending call" in faults(people.reviewers)
+    assert "rule two asks for 2 approvals" in faults(people.reviewers)
     type(hub.reviewer).objects.update(is_active=False)
-    assert "FAIL Nobody can decide" in faults(database.reviewers)
+    assert "FAIL Nobody can decide" in faults(people.reviewers)
 
 
 def test_a_destination_that_fails(hub):
     hook = Destination.objects.create(name="shop", is_webhook=True)
     Delivery.objects.create(destination=hook, attempts=1, detail="It answered 500.")
-    assert "The last one to 'shop' failed: It answered 500." in faults(database.notifications)
+    assert "The last one to 'shop' failed: It answered 500." in faults(notifications.deliveries)
     Delivery.objects.create(destination=hook, attempts=1, state="sent")
-    assert not faults(database.notifications)
+    assert not faults(notifications.deliveries)
 
 
 def test_sealing_that_lags_or_has_lost_its_tail(hub, monkeypatch, settings, tmp_path):

@@ -3,8 +3,8 @@
 import json
 from datetime import UTC, datetime
 
-from toolhub.policy.evaluation import Variables
 from toolhub.policy.parsing import parse
+from toolhub.policy.variables import Variables
 
 NOW = datetime(2026, 3, 1, 14, 30, tzinfo=UTC)
 

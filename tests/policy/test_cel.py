@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.policy.making import call, outcome, policy_of
-from toolhub.policy.parsing import PolicyError, load
+from toolhub.policy.errors import PolicyError
+from toolhub.policy.parsing import load
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 

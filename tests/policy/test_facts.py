@@ -7,7 +7,9 @@ from decimal import Decimal
 import pytest
 
 from tests.policy.making import call, policy_of
-from toolhub.policy.parsing import PolicyError, load, parse, warnings
+from toolhub.policy.errors import PolicyError
+from toolhub.policy.linting import warnings
+from toolhub.policy.parsing import load, parse
 
 ORDER = {"order": {"tool": "lookup", "arguments": {"order_id": "args.order_id"}}}
 MONEY = {"properties": {"amount": {"anyOf": [{"type": "number"}, {"type": "string"}]}}}

@@ -4,7 +4,9 @@ from decimal import Decimal
 import pytest
 
 from tests.policy.making import SAMPLE, policy_of
-from toolhub.policy.parsing import PolicyError, parse, warnings
+from toolhub.policy.errors import PolicyError
+from toolhub.policy.linting import warnings
+from toolhub.policy.parsing import parse
 from toolhub.policy.rules import Limit, Rule
 
 START = "rules:\n  - name: a\n    effect: ask\n"

@@ -4,7 +4,7 @@ import pytest
 
 from tests.policy.making import call, outcome, policy_of
 from toolhub.policy.cel.budget import Budget
-from toolhub.policy.parsing import warnings
+from toolhub.policy.linting import warnings
 
 
 def within(path, folder="/srv/app"):

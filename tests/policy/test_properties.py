@@ -5,8 +5,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.policy.making import SAMPLE, call, policy_of
+from toolhub.policy.errors import PolicyError
 from toolhub.policy.evaluation import PatternIndex
-from toolhub.policy.parsing import PolicyError, parse, warnings
+from toolhub.policy.linting import warnings
+from toolhub.policy.parsing import parse
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150)
 

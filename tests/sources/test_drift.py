@@ -34,7 +34,7 @@ def tool(name, **parts):
 
 
 def seen(*tools):
-    return Observation(listing.of(list(tools)), "server", "")
+    return Observation(listing.normalised(list(tools)), "server", "")
 
 
 def add(*tools, **settings):
@@ -235,7 +235,7 @@ def test_a_list_that_is_ambiguous_or_too_large_is_refused():
         ([tool("a", title="x" * listing.MAX_BYTES)], "larger than 4 MiB"),
     ]:
         with pytest.raises(Unreachable, match=cause):
-            listing.of(tools)
+            listing.normalised(tools)
 
 
 def test_credentials_and_talk_are_encrypted_and_talk_goes_with_an_erased_call(hub):

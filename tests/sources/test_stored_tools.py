@@ -34,7 +34,7 @@ def build(row):
 def save(hub, monkeypatch):
     monkeypatch.setitem(stored_tools.BUILDERS, "http", f"{__name__}.build")
     return lambda name="far", secrets=None, **spec: stored_tools.save(
-        name, "http", spec, secrets, actor=OPERATOR
+        name, "http", spec, secrets or {}, actor=OPERATOR
     )
 
 

@@ -14,8 +14,9 @@ from toolhub.calls.models import Call, Grant, PolicyVersion
 from toolhub.calls.review import quorum
 from toolhub.calls.review.verdicts import Stance, Verdict, combine
 from toolhub.history.replay import PastCall
-from toolhub.policy.evaluation import Match, Policy, Variables, millionths
+from toolhub.policy.evaluation import Match, Policy, millionths
 from toolhub.policy.parsing import load
+from toolhub.policy.variables import Variables
 
 EXAMPLES = 3
 

@@ -19,7 +19,7 @@ from toolhub.calls.review.earlier_calls import EarlierCalls
 from toolhub.calls.review.staleness import Past
 from toolhub.calls.review.verdicts import Stance
 from toolhub.history.reviews import editors_of
-from toolhub.policy.evaluation import Variables
+from toolhub.policy.variables import Variables
 
 _CALLS_AT_ONCE = 1000
 _PAYLOADS_AT_ONCE = 100  # Of each kind. A call's arguments may be as large as a request.

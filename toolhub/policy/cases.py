@@ -4,21 +4,19 @@ import math
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, get_args
+from typing import Any
 
 from dateutil.parser import isoparse
 
 from toolhub.policy import file_schemas, yaml_nodes
 from toolhub.policy.errors import PolicyError, shown
-from toolhub.policy.rules import Effect
+from toolhub.policy.rules import EFFECTS, Effect
 from toolhub.policy.variables import Variables
 from toolhub.policy.yaml_fields import Fields
 from toolhub.policy.yaml_nodes import Node
 from toolhub.tools.jsontext import DEFAULT_MAX_DEPTH
 
 _LEVELS_ABOVE_A_VALUE = 5
-_EFFECTS: dict[str, Effect] = {effect: effect for effect in get_args(Effect)}
-_STATUSES = {status: status for status in file_schemas.STATUSES}
 _BOOLEANS = {"true": True, "false": False}
 # A leading zero marks an id or a postcode, so `007` stays text.
 _WHOLE = r"(?:0|[1-9](?:_?[0-9])*)"
@@ -49,8 +47,8 @@ def parse(source: str | bytes) -> list[Case]:
 
 
 def _case(fields: Fields, now: datetime) -> Case:
-    name, tool = _required(fields, "name"), _required(fields, "tool")
-    if (expect := fields.choice("expect", _EFFECTS)) is None:
+    name, tool = fields.required("name"), fields.required("tool")
+    if (expect := fields.choice("expect", EFFECTS)) is None:
         raise PolicyError(
             "this case expects nothing; add `expect:` allow, ask or deny", fields.line
         )
@@ -66,12 +64,6 @@ def _case(fields: Fields, now: datetime) -> Case:
         earlier=_earlier(fields, context),
     )
     return Case(" ".join(name.split()), fields.line, call, expect)
-
-
-def _required(fields: Fields, key: str) -> str:
-    if (text := fields.text(key)) is None:
-        raise PolicyError(f"this has no {key}; add `{key}:`", fields.line)
-    return text
 
 
 def _time(fields: Fields) -> datetime | None:
@@ -93,9 +85,9 @@ def _earlier(fields: Fields, context: dict[str, Any]) -> list[dict[str, Any]] | 
         raise fields.refusal("earlier", "expected a list, as in [{tool: fetch_page}], or []")
     return [
         {
-            "tool": _required(call, "tool"),
+            "tool": call.required("tool"),
             "arguments": _object(call, "arguments"),
-            "status": call.choice("status", _STATUSES) or "succeeded",
+            "status": call.choice("status", file_schemas.STATUSES) or "succeeded",
         }
         for call in (Fields(node, file_schemas.EARLIER_CALL, "an earlier call") for node in nodes)
     ]

@@ -29,7 +29,7 @@ class EvaluationError(Exception):
 
 
 class AwaitsSettling(EvaluationError):
-    """A fact is stale, and so would a new lookup be, until a person settles an unknown outcome."""
+    """No lookup can supply a fact until a person settles a call whose outcome is unknown."""
 
 
 def shown(text: str) -> str:

@@ -23,8 +23,6 @@ from toolhub.policy.rules import Rule
 from toolhub.policy.variables import Scope, Variables, no_fact
 from toolhub.tools import jsontext
 
-__all__ = ["EMPTY", "Match", "Matches", "Policy", "Variables", "millionths"]
-
 logger = logging.getLogger(__name__)
 
 _WILDCARD = re.compile(r"[*?\[]")
@@ -139,7 +137,7 @@ class _CompiledRule:
         return [match] if match else []
 
     def _with_stale_fact(self, match: Match | None, name: str) -> list[Match]:
-        """Keep a fact that went stale after submission from letting the call through.
+        """Return the matches of a rule whose fact went stale after submission. None may allow.
 
         A deny rule that it satisfied asks instead, since the agent did nothing wrong.
         """

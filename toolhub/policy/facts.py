@@ -1,4 +1,4 @@
-"""Find the facts of a rule as its expressions read them."""
+"""Look up a rule's facts when its expressions read them, and note which are missing or stale."""
 
 import json
 from dataclasses import dataclass

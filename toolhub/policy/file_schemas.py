@@ -5,6 +5,7 @@ The parsers accept only the keys that are listed here, so both always know the s
 
 from typing import Any
 
+from toolhub.policy.rules import EFFECTS
 from toolhub.policy.yaml_fields import MAX_NAME
 from toolhub.tools.schemas.structure import Schema
 
@@ -23,7 +24,7 @@ _NAME: Schema = {"type": ["string", "number"], "minLength": 1, "maxLength": MAX_
 _NAMES: Schema = {"anyOf": [_TEXT, {"type": "array", "items": _NAME, "minItems": 1}]}
 _DURATION: Schema = {"type": "string", "pattern": "^[0-9].*[A-Za-z]$", "examples": ["15m", "24h"]}
 _FLAG: Schema = {"type": "boolean", "default": False}
-_EFFECT: Schema = {"enum": ["allow", "ask", "deny"]}
+_EFFECT: Schema = {"enum": list(EFFECTS)}
 
 
 def _key(description: str, schema: Schema, **more: Any) -> Schema:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from toolhub.policy import starter
 from toolhub.policy.cel import syntax
 from toolhub.policy.cel.expressions import compiled
+from toolhub.policy.cel.interpreter import MACROS
 from toolhub.policy.cel.syntax import Node
 from toolhub.policy.errors import shown, suggest
 from toolhub.policy.evaluation import PatternIndex, Policy
@@ -23,7 +24,6 @@ _KINDS = {
     "shell": ("command|cmd|cmdline|script", "ls && rm -rf ~", "shell({})"),
 }
 _KEEP_THE_TEXT = ("trim", "lowerAscii", "upperAscii", "string")
-_MACROS = ("all", "exists", "exists_one", "existsOne", "filter", "map")
 
 
 def warnings(
@@ -54,7 +54,7 @@ def warnings(
             problems += _unknown_arguments(rule, {name for one in offered for name in one or ()})
         problems += _doubtful_facts(rule, arguments)
         if rule.effect == "allow" and rule.when:
-            problems += prefix_warnings(rule.when)
+            problems += _prefix_warnings(rule.when)
         found += [f"line {rule.line}: in rule {rule.name}, {problem}" for problem in problems]
     return found
 
@@ -111,8 +111,8 @@ def _doubtful_facts(rule: Rule, arguments: Mapping[str, set[str] | None]) -> Ite
             yield f"nothing reads facts.{fact.name}, so the rule applies with it or without"
 
 
-def prefix_warnings(condition: str) -> list[str]:
-    """Return a warning, with its remedy, for each argument that is tested in that way."""
+def _prefix_warnings(condition: str) -> list[str]:
+    """Warn of each URL, path or command that a condition tests only by how it starts."""
     if "startsWith" not in condition and "matches" not in condition:
         return []
     try:
@@ -133,7 +133,7 @@ def prefix_warnings(condition: str) -> list[str]:
 def _prefix_tests(node: Node, bound: dict[str, str]) -> Iterator[tuple[str, str]]:
     """Yield each argument with its prefix. `bound` says which list a macro's name goes through."""
     match node:
-        case Node("call", macro, (items, Node("variable", name), *_)) if macro in _MACROS:
+        case Node("call", macro, (items, Node("variable", name), *_)) if macro in MACROS:
             bound = {**bound, name: (whole := _argument(items, bound)) and f"{whole}[i]"}
         case Node("call", "startsWith", (text, prefix)) if name := _argument(text, bound):
             yield name, str(prefix.value) if prefix.kind == "literal" else ""

@@ -10,13 +10,9 @@ from toolhub.policy.durations import spell
 from toolhub.policy.errors import PolicyError, shown, suggest
 from toolhub.policy.evaluation import Policy
 from toolhub.policy.file_schemas import MAX_APPROVALS, MAX_COUNT, MAX_MESSAGE, MAX_RULES
-from toolhub.policy.linting import warnings
-from toolhub.policy.rules import DEFAULT_EXPIRY, DEFAULT_MAX_AGE, Effect, Fact, Limit, Rule
+from toolhub.policy.rules import DEFAULT_EXPIRY, DEFAULT_MAX_AGE, EFFECTS, Effect, Fact, Limit, Rule
 from toolhub.policy.yaml_fields import MAX_NAME, Fields
 
-__all__ = ["PolicyError", "load", "parse", "warnings"]
-
-_EFFECTS: dict[str, Effect] = {"allow": "allow", "ask": "ask", "deny": "deny"}
 _EMPTY = "the policy is empty; to have no rules, write `rules: []`"
 # These are signs of another syntax, with which a pattern would silently fit nothing.
 _NOT_GLOB = re.compile(r"""[{}|;"\\$\u2018\u2019\u201c\u201d]|^['^]|\s-\s""")
@@ -114,9 +110,16 @@ def _rule(fields: Fields, groups: set[str] | None, is_checked: bool) -> Rule:
 
 
 def _expression(fields: Fields, key: str, facts: list[str] | None) -> str | None:
-    """Read an expression, and check that it can be evaluated with these facts, if any are given."""
-    source = fields.expression(key, is_checked=facts is not None)
-    if source and facts is not None and (unknown := compiled(source).facts - set(facts)):
+    """Read an expression. Unless `facts` is None, check it, and that it names no other fact."""
+    if (source := fields.text(key)) is None:
+        return None
+    if source.lower() in ("true", "false"):
+        return source.lower()
+    if facts is None:
+        return source
+    if faults := compiled(source).faults:
+        raise fields.refusal(key, faults[0])
+    if unknown := compiled(source).facts - set(facts):
         name = min(unknown)
         raise fields.refusal(
             key,
@@ -159,7 +162,7 @@ def _name(fields: Fields) -> str:
 
 
 def _effect(fields: Fields) -> Effect:
-    effect = fields.choice("effect", _EFFECTS)
+    effect = fields.choice("effect", EFFECTS)
     if effect is None:
         raise PolicyError("this rule has no effect; add `effect:` allow, ask or deny", fields.line)
     for key in file_schemas.ASKING:
@@ -220,10 +223,8 @@ def _limit(node: yaml_nodes.Node, facts: list[str] | None) -> Limit:
     window = fields.duration("window")
     if window is None:
         raise PolicyError("a limit needs a window, as in `window: 24h`", fields.line)
-    if [key for key in ("count", "sum", "over") if key in fields] not in (
-        ["count"],
-        ["sum", "over"],
-    ):
+    given = {"count", "sum", "over"}.intersection(fields)
+    if given not in ({"count"}, {"sum", "over"}):
         raise PolicyError(
             "a limit has either `count: 20`, or both `sum: args.amount` and `over: 1000`",
             fields.line,

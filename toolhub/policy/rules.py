@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 Effect = Literal["allow", "ask", "deny"]
+EFFECTS: tuple[Effect, ...] = get_args(Effect)
 
 DEFAULT_EXPIRY = timedelta(hours=24)
 DEFAULT_MAX_AGE = timedelta(hours=1)

@@ -1,17 +1,16 @@
 """Read the values of a YAML mapping as people write them, or refuse them with their line."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from datetime import timedelta
 from decimal import Decimal
 from typing import TypeVar
 
-from toolhub.policy.cel.expressions import compiled
 from toolhub.policy.durations import parse_duration
 from toolhub.policy.errors import PolicyError, shown, suggest
 from toolhub.policy.yaml_nodes import Node
 
-T = TypeVar("T")
+Word = TypeVar("Word", bound=str)
 
 MAX_NAME = 200
 
@@ -82,15 +81,21 @@ class Fields:
             raise self.refusal(key, "expected one value; quote it if it has brackets or ': '")
         return value
 
-    def choice(self, key: str, choices: Mapping[str, T]) -> T | None:
+    def required(self, key: str) -> str:
+        if (text := self.text(key)) is None:
+            raise PolicyError(f"this has no {key}; add `{key}:`", self.line)
+        return text
+
+    def choice(self, key: str, choices: Collection[Word]) -> Word | None:
         if (text := self.text(key)) is None:
             return None
-        if text.lower() not in choices:
-            raise self.refusal(key, f"{shown(text)} is not one of {', '.join(choices)}")
-        return choices[text.lower()]
+        for choice in choices:
+            if choice == text.lower():
+                return choice
+        raise self.refusal(key, f"{shown(text)} is not one of {', '.join(choices)}")
 
     def flag(self, key: str) -> bool:
-        return bool(self.choice(key, _FLAGS))
+        return _FLAGS[self.choice(key, _FLAGS) or "false"]
 
     def number(self, key: str) -> Decimal | None:
         if (text := self.text(key)) is None:
@@ -113,15 +118,6 @@ class Fields:
             return None if (text := self.text(key)) is None else parse_duration(text)
         except ValueError as error:
             raise self.refusal(key, str(error)) from None
-
-    def expression(self, key: str, *, is_checked: bool) -> str | None:
-        if (source := self.text(key)) is None:
-            return None
-        if source.lower() in ("true", "false"):
-            return source.lower()
-        if is_checked and (faults := compiled(source).faults):
-            raise self.refusal(key, faults[0])
-        return source
 
     def names(self, key: str) -> dict[str, int]:
         """Return each name and its line, from a list, one name, or names between commas."""

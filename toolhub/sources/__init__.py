@@ -1,1 +1,1 @@
-"""Offer tools that run elsewhere: on MCP servers, and behind HTTP addresses."""
+"""Offer tools that run elsewhere: on MCP servers, behind HTTP addresses and in OpenAPI APIs."""

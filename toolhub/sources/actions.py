@@ -12,7 +12,7 @@ from toolhub.calls import policies
 from toolhub.calls.models import Call
 from toolhub.calls.refusals import Conflict, NotFound
 from toolhub.sources import drift, stored_tools
-from toolhub.sources.listing import as_known
+from toolhub.sources.listing import without_reordering
 from toolhub.sources.mcp.server import PRESS_CONNECT, Server
 from toolhub.sources.models import SignInValue, Source, StoredTool
 from toolhub.sources.observations import LOG_LINES, Observation, tidy
@@ -24,15 +24,16 @@ WITHDRAWN = "Its server no longer offers it."
 
 
 def find(name: str) -> Source:
+    """Return the source of this name, in any letter case if none has exactly this one."""
     sources = Source.objects.filter(name__iexact=name.strip()) if name.isprintable() else []
-    for source in sorted(sources, key=lambda source: source.name != name.strip()):
-        return source
-    raise NotFound(f"There is no source named {name!r}. `toolhub source list` shows them.")
+    if not sources:
+        raise NotFound(f"There is no source named {name!r}. `toolhub source list` shows them.")
+    return min(sources, key=lambda source: source.name != name.strip())
 
 
 @transaction.atomic
 def save(settings: Server | Api, seen: Observation, *, actor: Actor) -> Source:
-    """Add a source or replace its settings. Its first tools are accepted, and no later ones."""
+    """Add a source or replace its settings. Only the first tools that it lists are accepted."""
     policies.lock_installation()
     rows = Source.objects.select_for_update().filter(name=settings.name)
     source = rows.first() or Source(name=settings.name)
@@ -41,12 +42,7 @@ def save(settings: Server | Api, seen: Observation, *, actor: Actor) -> Source:
         raise Conflict(f"A source of another kind is named {source.name}. Choose another name.")
     if is_new or settings != (source.server if source.kind == "mcp" else source.api):
         if isinstance(settings, Server):
-            had_sign_in = bool(source.sign_in)
-            source.store_server(with_sign_in(settings))
-            if not source.sign_in:
-                SignInValue.objects.filter(source=source.name).delete()
-                if had_sign_in:
-                    log(CONFIGURATION, "source_disconnected", actor=actor, source=source.name)
+            _store_server(source, settings, actor)
         else:
             source.store_api(settings)
         log(
@@ -83,9 +79,8 @@ def with_sign_in(server: Server) -> Server:
 
 @transaction.atomic
 def connect(server: Server, seen: Observation, *, actor: Actor) -> Source:
-    """Put a finished sign-in in force in place of any other, and store what it let Toolhub see."""
-    policies.lock_installation()
-    source = Source.objects.select_for_update().get(name=find(server.name).name)
+    """Make a finished sign-in the source's only one, and store the tools that were listed."""
+    source = _locked(server.name)
     values = SignInValue.objects.filter(source=source)
     if not values.filter(sign_in=server.sign_in).exists() or source.server != server:
         raise Conflict(f"The source {source.name} changed during the sign-in. Connect it again.")
@@ -100,8 +95,7 @@ def connect(server: Server, seen: Observation, *, actor: Actor) -> Source:
 @transaction.atomic
 def disconnect(name: str, *, actor: Actor) -> Server:
     """Take a source's sign-in out of force. Return its former settings, to revoke the tokens."""
-    policies.lock_installation()
-    source = Source.objects.select_for_update().get(name=find(name).name)
+    source = _locked(name)
     if not source.sign_in:
         raise Conflict(f"The source {source.name} is not connected.")
     former = source.server
@@ -133,8 +127,7 @@ def observe(source: Source, seen: Observation, *, actor: Actor, restart: bool = 
 @transaction.atomic
 def accept(name: str, digest: str, *, actor: Actor) -> Source:
     """Accept a source's drift, if `digest` still identifies it."""
-    policies.lock_installation()
-    source = Source.objects.select_for_update().get(name=find(name).name)
+    source = _locked(name)
     if not drift.differing(source):
         raise Conflict(f"The source {source.name} has no changes to accept.")
     if digest != drift.digest(source):
@@ -165,6 +158,21 @@ def erase_stderr(call: Call) -> None:
         Source.objects.filter(name=origin["source"]).exclude(sealed_talk="").update(sealed_talk="")
 
 
+def _locked(name: str) -> Source:
+    policies.lock_installation()
+    return Source.objects.select_for_update().get(name=find(name).name)
+
+
+def _store_server(source: Source, server: Server, actor: Actor) -> None:
+    """Replace a server's settings, and end its sign-in if that was for another address."""
+    had_sign_in = bool(source.sign_in)
+    source.store_server(with_sign_in(server))
+    if not source.sign_in:
+        SignInValue.objects.filter(source=source.name).delete()
+        if had_sign_in:
+            log(CONFIGURATION, "source_disconnected", actor=actor, source=source.name)
+
+
 def _store_observation(source: Source, seen: Observation, actor: Actor) -> None:
     if seen.lines:
         source.store_stderr([*source.stderr, *seen.lines][-LOG_LINES:])
@@ -175,7 +183,9 @@ def _store_observation(source: Source, seen: Observation, actor: Actor) -> None:
         source.identity = tidy(seen.identity, 100)
     if seen.tools is not None:
         before = drift.differing(source)
-        source.listed = as_known(seen.tools, accepted=source.accepted, listed=source.listed)
+        source.listed = without_reordering(
+            seen.tools, accepted=source.accepted, listed=source.listed
+        )
         if (tools := drift.differing(source)) != before:
             kind = "source_drifted" if tools else "source_reverted"
             log(CONFIGURATION, kind, actor=actor, source=source.name, tools=tools)
@@ -211,7 +221,7 @@ def _update_stored_tools(source: Source, actor: Actor) -> None:
             if row and row.held_because != because:
                 stored_tools.hold(name, because, actor=actor)
             continue
-        spec, secrets = drift.row_of(source, tool, name)
+        spec, secrets = drift.spec_and_secrets(source, tool, name)
         if not row or row.held_because or not jsontext.same(row.spec, spec):
             stored_tools.save(name, source.kind, spec, secrets, actor=actor)
 

@@ -36,6 +36,7 @@ class Change:
 
 
 def differing(source: Source) -> list[str]:
+    """Return the server's names for the tools that it has added, changed or removed."""
     listed, accepted = source.listed, source.accepted
     return sorted(
         tool
@@ -87,7 +88,7 @@ def names_on_accepting(source: Source) -> dict[str, str]:
     return names
 
 
-def row_of(source: Source, tool: str, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
+def spec_and_secrets(source: Source, tool: str, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the spec and the secrets to store for a listed tool."""
     spec = {
         "source": source.name,
@@ -108,12 +109,15 @@ def row_of(source: Source, tool: str, name: str) -> tuple[dict[str, Any], dict[s
 
 
 def fault_of(source: Source, tool: str, name: str) -> str:
+    """Return why a listed tool cannot be offered, or "" if it can."""
     if fault := source.listed[tool].get(FAULT):
         return str(fault)
     if source.kind != "mcp":  # An operation is checked as its document is read.
         return ""
     try:
-        stored_tools.build(StoredTool(name=name, kind="mcp", spec=row_of(source, tool, name)[0]))
+        stored_tools.build(
+            StoredTool(name=name, kind="mcp", spec=spec_and_secrets(source, tool, name)[0])
+        )
     except Exception as error:  # A server's bad schema must not affect its other tools.
         return str(error).removeprefix(f"Tool {name!r}: ")[:500] or type(error).__name__
     return ""

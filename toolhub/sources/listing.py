@@ -22,7 +22,8 @@ _KEYS = (*PARTS, FAULT)
 _SCHEMAS = ("inputSchema", "outputSchema")
 
 
-def of(tools: list[dict[str, Any]]) -> Listing:
+def normalised(tools: list[dict[str, Any]]) -> Listing:
+    """Return an MCP server's tools by name, with only the parts that an admin accepts."""
     if len(tools) > MAX_TOOLS:
         raise Unreachable(f"it lists more than {MAX_TOOLS:,} tools")
     found: Listing = {}
@@ -47,6 +48,7 @@ def comparable(described: Described) -> Described:
 
 
 def identity(described: Described) -> str:
+    """Return a hash of a tool's description, which a mere reordering does not change."""
     return jsontext.fingerprint(comparable(described))
 
 
@@ -54,19 +56,19 @@ def same(one: Described, other: Described) -> bool:
     return jsontext.same(one, other) or identity(one) == identity(other)
 
 
-def as_known(tools: Listing, *, accepted: Listing, listed: Listing) -> Listing:
+def without_reordering(tools: Listing, *, accepted: Listing, listed: Listing) -> Listing:
     """Return the tools, with each part that was only reordered written as it was before."""
     found = {}
     for name, described in tools.items():
         known = accepted.get(name, {}), listed.get(name, {})
-        parts = {part: _part_as_known(part, value, known) for part, value in described.items()}
+        parts = {part: _earlier_spelling(part, value, known) for part, value in described.items()}
         # A fault alone is no change to accept. A call of the tool is refused, and names it.
         is_accepted = jsontext.same(known[0], {key: parts[key] for key in parts.keys() - {FAULT}})
         found[name] = known[0] if known[0] and is_accepted else parts
     return found
 
 
-def _part_as_known(part: str, value: Any, known: tuple[Described, ...]) -> Any:
+def _earlier_spelling(part: str, value: Any, known: tuple[Described, ...]) -> Any:
     earlier = (described[part] for described in known if part in described)
     return next((one for one in earlier if same({part: one}, {part: value})), value)
 

@@ -71,6 +71,7 @@ class Source(models.Model):
     checked_at = models.DateTimeField(null=True)
     checked_by = models.TextField(blank=True)
     sealed_talk = models.TextField(blank=True)
+    """The encrypted `stderr`."""
 
     def __str__(self) -> str:
         return self.name

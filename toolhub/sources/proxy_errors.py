@@ -1,4 +1,7 @@
-"""Tell a proxy's error from a service's own, since a proxy may have passed the request on."""
+"""Recognise the errors with which a proxy answers in a service's place.
+
+The proxy may have passed the request on, so such an error does not show that the call did not run.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -12,14 +15,14 @@ Envoy, Varnish and Heroku say so with 503. The 52x statuses are Cloudflare's.
 """
 
 
-class GatewayError(OutcomeUnknown):
-    """A proxy answered in the service's place, so the service may still have done the work."""
+class ProxyError(OutcomeUnknown):
+    """A proxy answered, and the service behind it may still have done the work."""
 
 
 @contextlib.contextmanager
-def resolving_errors(*, is_safe_to_repeat: bool) -> Iterator[None]:
-    """End a call that meets a `GatewayError` as unknown, or as failed if a retry does no harm."""
+def as_unknown_or_failed(*, is_safe_to_repeat: bool) -> Iterator[None]:
+    """End a call that meets a `ProxyError` as unknown, or as failed if a retry does no harm."""
     try:
         yield
-    except GatewayError as error:
+    except ProxyError as error:
         raise (ToolError if is_safe_to_repeat else OutcomeUnknown)(str(error)) from None

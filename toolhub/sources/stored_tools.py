@@ -37,16 +37,11 @@ def build(row: StoredTool) -> Tool:
 
 @transaction.atomic
 def save(
-    name: str,
-    kind: str,
-    spec: dict[str, Any],
-    secrets: dict[str, Any] | None = None,
-    *,
-    actor: Actor,
-) -> Tool:
+    name: str, kind: str, spec: dict[str, Any], secrets: dict[str, Any], *, actor: Actor
+) -> None:
     """Add a tool or replace it. Running servers and workers take it up within a second."""
     row = StoredTool(name=name, kind=kind, spec=spec)
-    row.store_secrets(secrets or {})
+    row.store_secrets(secrets)
     try:
         tool = build(row)
     except DefinitionError as error:
@@ -58,7 +53,6 @@ def save(
     catalogue.set_current(tool.definition, actor=actor)
     cache.keep(row, tool)
     _refresh_on_commit()
-    return tool
 
 
 def kind_of(name: str) -> str | None:

@@ -32,11 +32,13 @@ _BOOTSTRAP = (
     "from toolhub.verification.background import main; main(sys.argv[2])"
 )
 
-_asked = Select(lambda: Verification.objects.filter(alive_at=None).values_list("requested_at")[:1])
+_not_started = Select(
+    lambda: Verification.objects.filter(alive_at=None).values_list("requested_at")[:1]
+)
 
 
 def request(kept: Signed | None = None, *, actor: Actor) -> None:
-    """Have some server verify the record. One verification runs at a time."""
+    """Ask for a verification, which a server's `Launcher` then starts. One runs at a time."""
     try:
         with transaction.atomic():
             Verification.objects.filter(alive_at__lte=timezone.now() - SILENCE).delete()
@@ -64,7 +66,7 @@ class Launcher:
             if self._running[0].poll() is None:
                 return
             self._end()
-        for (at,) in _asked():
+        for (at,) in _not_started():
             if not _row(at).filter(alive_at=None).update(alive_at=timezone.now()):
                 return
             root = str(Path(toolhub.__file__).parent.parent)
@@ -89,6 +91,7 @@ class Launcher:
 
 
 def main(requested_at: str) -> None:
+    """Verify the record in the process that `Launcher` started, and record the outcome."""
     row = _row(datetime.fromisoformat(requested_at))
     asked, percent = row.get(), 0
 

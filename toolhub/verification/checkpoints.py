@@ -27,11 +27,15 @@ def check_seals(held_key: str) -> Generator[int, None, None]:
         one = Signed(body, signature)
         says = one.says
         if says["previous"] != (last.hash if last else "") or says["number"] != number:
-            raise _error(f"checkpoint {number} does not follow the one before it", last, one)
+            raise _blaming_unsigned(
+                f"checkpoint {number} does not follow the one before it", last, one
+            )
         while tree.size < says["size"]:
             _add(tree, next(placed, None), one)
         if tree.root != says["root"] or is_handover != ("next_key" in says):
-            raise _error(f"checkpoint {number} does not match the events that it sealed", one)
+            raise _blaming_unsigned(
+                f"checkpoint {number} does not match the events that it sealed", one
+            )
         last = one
         if tree.size - reported >= _ROWS_AT_ONCE:
             yield tree.size - reported
@@ -39,7 +43,7 @@ def check_seals(held_key: str) -> Generator[int, None, None]:
     if last and last.says["key"] != held_key and not keys.holding(last.says["key"]):
         raise BrokenRecord(sealing.WRONG_KEY)
     if last and not last.is_signed:
-        raise _error("", last)
+        raise _blaming_unsigned("", last)
     sealed = Event.objects.filter(position__isnull=False)
     if sealed.count() != tree.size:
         stray = sealed.exclude(position__range=(1, tree.size)).order_by("position").first()
@@ -66,7 +70,7 @@ def check_kept(kept: Signed) -> None:
 def _add(tree: merkle.Tree, row: tuple[Any, ...] | None, checkpoint: Signed) -> None:
     position, number = tree.size + 1, checkpoint.says["number"]
     if row is None or row[0] != position:
-        raise _error(
+        raise _blaming_unsigned(
             f"the event at position {position}, sealed by checkpoint {number} at "
             f"{checkpoint.says['at']}, is missing",
             checkpoint,
@@ -76,8 +80,8 @@ def _add(tree: merkle.Tree, row: tuple[Any, ...] | None, checkpoint: Signed) -> 
         raise BrokenRecord(f"{event} is not what checkpoint {number} sealed at position {position}")
 
 
-def _error(otherwise: str, *checkpoints: Signed | None) -> BrokenRecord:
-    """Return the error to raise. It names a changed checkpoint first, as the likelier cause."""
+def _blaming_unsigned(otherwise: str, *checkpoints: Signed | None) -> BrokenRecord:
+    """Return an error that names a checkpoint with a bad signature, or else says `otherwise`."""
     for one in checkpoints:
         if one and not one.is_signed:
             return BrokenRecord(f"checkpoint {one.says['number']} does not match its signature")

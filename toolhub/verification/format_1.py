@@ -9,8 +9,11 @@ from toolhub.calls.models.installation import definition_of
 from toolhub.calls.status import UNFINISHED, WAITING
 
 _A_MOMENT = timedelta(minutes=1)  # These times were read under the call's lock.
-_MARKS = {"edited": {"edited": True}, "settled": {"settled": True}}
-_MARKS["acknowledged"] = {"contradicted": False}
+_MARKS = {
+    "edited": {"edited": True},
+    "settled": {"settled": True},
+    "acknowledged": {"contradicted": False},
+}
 _TIMES = {ERASED: "erased_at", "cancel_requested": "cancel_requested_at"}
 
 

@@ -32,7 +32,7 @@ VERIFIED = "verified"
 FAILED = "verification_failed"
 
 _EVENTS_AT_ONCE = 2000
-_SHORT = 40
+_SHORT_CHAIN_EVENTS = 40
 _SEALS_SHARE = 0.2  # Checking the checkpoints takes about this share of the time.
 _CALL_CHAIN = re.compile("call:[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-f]{8}")
 
@@ -88,7 +88,7 @@ def verify(
 
 
 def examine(kept: Sequence[Signed], progress: Callable[[int, int], object]) -> Findings:
-    """Verify, telling `progress` how many events are done and how many there are."""
+    """Run `verify` and return its findings. `progress` gets the events done, and their total."""
     findings, done = Findings(compared_with=[one.says["number"] for one in kept]), 0
     try:
         with closing(verify(kept, findings)) as steps:
@@ -126,7 +126,7 @@ def _check_named_chains() -> Iterator[int]:
     after, ordered = "", _named_chains().order_by("name").values_list("name", "length", "head")
     while page := list(ordered.filter(name__gt=after)[:CALLS_AT_ONCE]):
         after, ends = page[-1][0], {name: (length, head) for name, length, head in page}
-        short = [name for name, (length, _) in ends.items() if length <= _SHORT]
+        short = [name for name, (length, _) in ends.items() if length <= _SHORT_CHAIN_EVENTS]
         rows = chains.rows_of(short)
         for name in short:
             yield sum(1 for _ in chains.walk(name, rows[name], *ends.pop(name), keys.tag_of))

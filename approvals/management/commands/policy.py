@@ -19,7 +19,7 @@ from toolhub.history import replay
 from toolhub.history.backtest import Backtest
 from toolhub.history.suggestions.report import Suggestions
 from toolhub.policy import starter
-from toolhub.policy.parsing import PolicyError
+from toolhub.policy.errors import PolicyError
 
 
 class Command(command.Command):

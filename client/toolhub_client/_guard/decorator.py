@@ -9,12 +9,12 @@ from typing import Any
 
 from toolhub_client._api import Connector
 from toolhub_client._errors import CallError, InvalidArguments, LimitReached
+from toolhub_client._guard import GuardOptions
 from toolhub_client._guard.invocation import Invocation
 from toolhub_client._guard.lease import Lease
-from toolhub_client._guard.options import GuardOptions
 from toolhub_client._guard.parameters import Parameters, local_names
 from toolhub_client._replies import Call, Json
-from toolhub_client._settings import Settings, seconds
+from toolhub_client._settings import Settings, check_options
 
 _MAX_DESCRIPTION_CHARACTERS = 10_000
 _FOR_THE_MODEL = (CallError, InvalidArguments, LimitReached)
@@ -123,14 +123,10 @@ class Guard(Connector):
 
     def _check_options(self) -> None:
         options = self.options
-        if unknown := options.keys() - GuardOptions.__optional_keys__:
-            known = ", ".join(sorted(GuardOptions.__optional_keys__))
-            raise TypeError(f"There is no option {min(unknown)!r}; the options are {known}.")
+        check_options(options, GuardOptions.__optional_keys__)
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
             rule = "Give `name` as 1 to 64 ASCII letters, digits, _ or -."
             raise ValueError(f"{self.name!r} cannot be the name of a tool. {rule}")
-        if (max_wait := options.get("max_wait")) is not None:
-            seconds("max_wait", max_wait)
         self._check_names("hide", self.hide)
         for option in "preview", "idempotency_key", "context":
             hook = options.get(option)

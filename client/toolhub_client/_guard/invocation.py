@@ -1,6 +1,5 @@
 """Take one use of a guarded function from its submission to its claim."""
 
-import hashlib
 import inspect
 import uuid
 from collections.abc import Callable
@@ -13,7 +12,7 @@ from toolhub_client._errors import Conflict, StillWaiting
 from toolhub_client._guard import injected
 from toolhub_client._guard.lease import LEASE_SECONDS, Lease
 from toolhub_client._guard.values import SECRET_TYPES, freeze, masked, unmasked
-from toolhub_client._http import encode, log
+from toolhub_client._http import idempotency_key, log
 from toolhub_client._replies import Call, Json
 from toolhub_client.adapters._remote_tools import Origin
 
@@ -86,8 +85,7 @@ class Invocation:
         if hook and (own := await self._ask(hook, self._values)) is not None:
             if own == "":
                 raise ValueError(f"The idempotency key of {name} is empty. Return None for no key.")
-            named = encode([name, freeze(own, [])], sort_keys=True)
-            return hashlib.sha256(named.encode()).hexdigest()
+            return idempotency_key(name, freeze(own, []))
         return origin.key(name, self._arguments)
 
     async def _submission(self, origin: Origin) -> Json:
@@ -131,7 +129,7 @@ class Invocation:
         return True
 
     async def _take_preview(self, arguments: Json) -> None:
-        """A preview that fails says so, and a reviewer may approve the call all the same."""
+        """Run the `preview` option. If it raises, the error becomes the preview's text."""
         if not (hook := self._options.get("preview")):
             return
         secrets: list[Any] = []
@@ -157,7 +155,10 @@ class Invocation:
 
 
 def _still_waiting(call: Call) -> StillWaiting:
-    """Toolhub's own message says not to submit the call again, which is how a guard resumes it."""
+    """Return the error for a call that outlasts `max_wait`.
+
+    Toolhub's own message says not to submit the call again, but that is how a guard resumes it.
+    """
     if call.status == "running":
         return StillWaiting(call.message, call)
     cause = "for a person to approve it" if call.status == "pending" else "until it may start"

@@ -7,13 +7,12 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
-from toolhub_client._api import Api
+from toolhub_client._api import Api, Connector
 from toolhub_client._errors import RequestError, ToolhubError
 from toolhub_client._guard.values import for_record, masked
 from toolhub_client._http import encode, log
 from toolhub_client._replies import Call, Json
 from toolhub_client._settings import Settings
-from toolhub_client._wire import BlockingWire, finish
 
 LEASE_SECONDS = 60
 MAX_RESULT_BYTES = 1_000_000
@@ -28,7 +27,7 @@ _INTERRUPTED_SECONDS = 5
 
 
 class Lease:
-    """Works in a thread of its own, which no busy event loop or cancelled task can stop."""
+    """A claimed call's lease. A thread renews it, so no busy loop or cancelled task can end it."""
 
     def __init__(self, settings: Settings, call: Call, claim: str, secrets: list[str]) -> None:
         self._settings, self._call, self._claim, self._secrets = settings, call, claim, secrets
@@ -65,33 +64,30 @@ class Lease:
     def _keep(self) -> None:
         call = None
         try:
-            wire = BlockingWire(self._settings)
-            with wire.http:
-                api = Api(self._settings, wire)
-                call = self._report(api, self._renew_until_outcome(api))
+            call = Connector(self._settings).blocking(self._renew_and_report)
         except ToolhubError as error:
             log.warning("The outcome of call %s was not recorded: %s", self._call.id, error)
         finally:
             self._reported.set_result(call)
 
-    def _renew_until_outcome(self, api: Api) -> Json:
+    async def _renew_until_outcome(self, api: Api) -> Json:
         while True:
             with suppress(TimeoutError):
                 return self._outcome.result(LEASE_SECONDS / 6)
             try:
-                finish(api.act(self._call, "heartbeat", {"claim": self._claim}, retry_for=0))
+                await api.act(self._call, "heartbeat", {"claim": self._claim}, retry_for=0)
             except ToolhubError as error:
                 log.warning("The lease of call %s was not renewed: %s", self._call.id, error)
                 if isinstance(error, RequestError):
                     return self._outcome.result()
 
-    def _report(self, api: Api, outcome: Json) -> Call:
-        """Send the outcome, and less of it each time that the server or a proxy refuses it."""
-        room = MAX_RESULT_BYTES
+    async def _renew_and_report(self, api: Api) -> Call:
+        """Wait for the outcome and send it, and less of it each time that it is refused."""
+        outcome, room = await self._renew_until_outcome(api), MAX_RESULT_BYTES
         while True:
             body = {"claim": self._claim, **_fitted(outcome, room)}
             try:
-                return finish(api.act(self._call, "outcome", body, retry_for=_REPORT_SECONDS))
+                return await api.act(self._call, "outcome", body, retry_for=_REPORT_SECONDS)
             except RequestError as error:
                 if error.status not in (400, 413, 422) or room < _SMALLEST_CUT:
                     raise

@@ -22,9 +22,10 @@ _HIDE_IT = "Name it in `hide`, or have the function take a value that a reviewer
 
 
 class _Schemas(GenerateJsonSchema):
-    """Toolhub checks formats, and would refuse a time without a zone, or a fraction of a second.
+    """Describes times and decimals with patterns, where pydantic would name a format.
 
-    Patterns take their place, so that a reviewer's typing mistake is still refused at once.
+    Toolhub checks formats, and would refuse a time without a zone, or a fraction of a second.
+    A pattern still refuses a reviewer's typing mistake at once.
     """
 
     def default_schema(self, schema: Any) -> Json:
@@ -271,7 +272,7 @@ def local_names(function: Callable[..., Any]) -> Json:
 
 
 def _has_types_of(value: Any, validated: Any) -> bool:
-    """Even in strict mode, pydantic makes a `SecretStr` or a URL out of a plain string."""
+    """Return whether validating kept the types. Even strict mode makes a URL out of a string."""
     if not isinstance(value, type(validated)):
         return False
     if isinstance(value, dict):

@@ -1,6 +1,5 @@
 """List the tools, run a call under an idempotency key, and write its answer, for every adapter."""
 
-import hashlib
 import json
 import re
 import uuid
@@ -12,9 +11,9 @@ from typing import Any, TypedDict, Unpack
 from toolhub_client._api import Api, Arguments, Connector, Context
 from toolhub_client._client import AsyncClient, Client
 from toolhub_client._errors import Conflict, InvalidArguments, LimitReached, NotFound
-from toolhub_client._http import encode
+from toolhub_client._http import encode, idempotency_key
 from toolhub_client._replies import Call, Json
-from toolhub_client._settings import seconds
+from toolhub_client._settings import check_options
 
 WAIT_TOOL = "toolhub_wait"
 
@@ -49,6 +48,8 @@ class Spec:
 
 @dataclass(frozen=True)
 class Answer:
+    """What to tell the model about a tool call."""
+
     text: str
     call: Call | None = None
     """None if the request was refused."""
@@ -77,16 +78,14 @@ _WAIT_SPEC = Spec(
 )
 
 
-class Governor(Connector):
+class RemoteTools(Connector):
+    """The tools that a client's key may call, with the options that an adapter was given."""
+
     def __init__(self, client: Client | AsyncClient, **options: Unpack[Options]) -> None:
-        if unknown := options.keys() - Options.__optional_keys__:
-            known = ", ".join(sorted(Options.__optional_keys__))
-            raise TypeError(f"There is no option {min(unknown)!r}; the options are {known}.")
+        check_options(options, Options.__optional_keys__)
         super().__init__(client._api.settings)
         self._context = options.get("context") or {}
         self._max_wait = options.get("max_wait")
-        if self._max_wait is not None:
-            seconds("max_wait", self._max_wait)
         self.pauses = self._max_wait is not None and options.get("pause", True)
         self._offers_waiting = self._max_wait is not None and not self.pauses
 
@@ -157,8 +156,7 @@ class Origin:
         if isinstance(arguments, str):
             with suppress(ValueError):
                 arguments = json.loads(arguments)
-        named = encode([self.turn, self.tool_call_id, tool, arguments], sort_keys=True)
-        return hashlib.sha256(named.encode()).hexdigest()
+        return idempotency_key(self.turn, self.tool_call_id, tool, arguments)
 
 
 def key_for(turn: str | None, tool_call_id: str | None, tool: str, arguments: Any) -> str:

@@ -8,9 +8,9 @@ from toolhub_client._api import Api
 from toolhub_client._client import AsyncClient, Client
 from toolhub_client._replies import Json
 from toolhub_client.adapters._remote_tools import (
-    Governor,
     Options,
     Origin,
+    RemoteTools,
     Spec,
     key_for,
     needs_extra,
@@ -26,21 +26,21 @@ __all__ = ["tools"]
 
 def tools(client: Client | AsyncClient, **options: Unpack[Options]) -> list[BaseTool]:
     """Return the tools that the client's key may call now."""
-    governor = Governor(client, **options)
-    return [_Governed(governor, spec) for spec in governor.blocking(governor.specs)]
+    remote = RemoteTools(client, **options)
+    return [_RemoteTool(remote, spec) for spec in remote.blocking(remote.specs)]
 
 
-class _Governed(BaseTool):
-    _governor: Governor = PrivateAttr()
+class _RemoteTool(BaseTool):
+    _remote: RemoteTools = PrivateAttr()
 
-    def __init__(self, governor: Governor, spec: Spec) -> None:
+    def __init__(self, remote: RemoteTools, spec: Spec) -> None:
         super().__init__(
             name=spec.name,
             description=spec.description,
             args_schema=spec.schema,
             handle_tool_error=True,
         )
-        self._governor = governor
+        self._remote = remote
 
     def _to_args_and_kwargs(
         self, tool_input: str | Json, tool_call_id: str | None
@@ -49,19 +49,19 @@ class _Governed(BaseTool):
         return (), {"arguments": tool_input, "tool_call_id": tool_call_id}
 
     def _run(self, arguments: str | Json, tool_call_id: str | None) -> str:
-        return self._governor.blocking(lambda api: self._call(api, arguments, tool_call_id))
+        return self._remote.blocking(lambda api: self._call(api, arguments, tool_call_id))
 
     async def _arun(self, arguments: str | Json, tool_call_id: str | None) -> str:
-        async with self._governor.connected() as api:
+        async with self._remote.connected() as api:
             return await self._call(api, arguments, tool_call_id)
 
     async def _call(self, api: Api, arguments: str | Json, tool_call_id: str | None) -> str:
         origin = origin_of(None, tool_call_id)
         turn, thread = origin.turn, origin.conversation
         key = key_for(turn, tool_call_id, self.name, arguments)
-        answer = await self._governor.run(api, self.name, arguments, key, thread)
+        answer = await self._remote.run(api, self.name, arguments, key, thread)
         # It returns once for each earlier resumption of this task, and then raises.
-        while answer.waiting and self._governor.pauses and turn and thread:
+        while answer.waiting and self._remote.pauses and turn and thread:
             interrupt(answer.waiting)
         if answer.is_error:
             raise ToolException(answer.text)
@@ -69,7 +69,7 @@ class _Governed(BaseTool):
 
 
 def origin_of(_context: object, tool_call_id: str | None) -> Origin:
-    """A graph's task keeps its id when it is resumed or retried, and shares it with no other."""
+    """Identify the turn by the graph's task, whose id stays when it is resumed or retried."""
     task = _graph_task()
     turn = task.task_id if task and tool_call_id else None
     thread = str(task.thread_id) if task and task.thread_id is not None else None

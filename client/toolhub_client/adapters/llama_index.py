@@ -9,9 +9,9 @@ from toolhub_client._client import AsyncClient, Client
 from toolhub_client._replies import Json
 from toolhub_client.adapters._remote_tools import (
     Answer,
-    Governor,
     Options,
     Origin,
+    RemoteTools,
     Spec,
     key_for,
     needs_extra,
@@ -47,8 +47,8 @@ class Resume(Event):
 
 def tools(client: Client | AsyncClient, **options: Unpack[Options]) -> list[FunctionTool]:
     """Return the tools that the client's key may call now."""
-    governor = Governor(client, **options)
-    return [_Governed(governor, spec) for spec in governor.blocking(governor.specs)]
+    remote = RemoteTools(client, **options)
+    return [_RemoteTool(remote, spec) for spec in remote.blocking(remote.specs)]
 
 
 def _model_of(spec: Spec) -> type[BaseModel]:
@@ -62,18 +62,18 @@ def _model_of(spec: Spec) -> type[BaseModel]:
     return Arguments
 
 
-class _Governed(FunctionTool):
+class _RemoteTool(FunctionTool):
     """Only a `FunctionTool` is given the workflow's context."""
 
-    def __init__(self, governor: Governor, spec: Spec) -> None:
+    def __init__(self, remote: RemoteTools, spec: Spec) -> None:
         metadata = ToolMetadata(spec.description, spec.name, _model_of(spec))
         super().__init__(fn=self.call, async_fn=self.acall, metadata=metadata)
-        self.requires_context, self.ctx_param_name = governor.pauses, _CONTEXT
-        self._governor, self._name = governor, spec.name
+        self.requires_context, self.ctx_param_name = remote.pauses, _CONTEXT
+        self._remote, self._name = remote, spec.name
 
     def call(self, /, *_: Any, **arguments: Any) -> ToolOutput:
-        key, governor = key_for(None, None, self._name, arguments), self._governor
-        answer = governor.blocking(lambda api: governor.run(api, self._name, arguments, key))
+        key, remote = key_for(None, None, self._name, arguments), self._remote
+        answer = remote.blocking(lambda api: remote.run(api, self._name, arguments, key))
         return self._output(answer, arguments)
 
     async def acall(self, /, *_: Any, **arguments: Any) -> ToolOutput:
@@ -101,8 +101,8 @@ class _Governed(FunctionTool):
         return answer
 
     async def _run(self, arguments: Json, key: str) -> Answer:
-        async with self._governor.connected() as api:
-            return await self._governor.run(api, self._name, arguments, key)
+        async with self._remote.connected() as api:
+            return await self._remote.run(api, self._name, arguments, key)
 
     def _output(self, answer: Answer, arguments: Json) -> ToolOutput:
         return ToolOutput(

@@ -8,8 +8,8 @@ from toolhub_client._client import AsyncClient, Client
 from toolhub_client._replies import Json
 from toolhub_client.adapters._remote_tools import (
     Answer,
-    Governor,
     Options,
+    RemoteTools,
     Spec,
     key_for,
     needs_extra,
@@ -36,8 +36,8 @@ State = TypeVar("State", bound=RunState[Any, Any])
 
 def tools(client: Client | AsyncClient, **options: Unpack[Options]) -> list[Tool]:
     """Return the tools that the client's key may call now."""
-    governor = Governor(client, **options)
-    return [_Governed(governor, spec) for spec in governor.blocking(governor.specs)]
+    remote = RemoteTools(client, **options)
+    return [_RemoteTool(remote, spec) for spec in remote.blocking(remote.specs)]
 
 
 def waiting_calls(result: RunResult | RunResultStreaming) -> list[str]:
@@ -55,12 +55,12 @@ async def resumable(state: State) -> State:
 
 async def _release(state: RunState[Any, Any], item: ToolApprovalItem) -> None:
     tool = next((tool for tool in item.agent.tools if tool.name == item.name), None)
-    if not isinstance(tool, _Governed):
+    if not isinstance(tool, _RemoteTool):
         return
     # With no note, it is the SDK that paused, for arguments that are blank or not JSON.
     if call_id := _paused_for(state, item):
-        async with tool.governor.connected() as api:
-            if (await tool.governor.rejoin(api, call_id)).waiting:
+        async with tool.remote.connected() as api:
+            if (await tool.remote.rejoin(api, call_id)).waiting:
                 return
     state.approve(item)
 
@@ -75,16 +75,16 @@ def _paused_for(state: RunState[Any, Any], item: ToolApprovalItem) -> str | None
     return _noted(state._context, item.call_id) if state._context else None
 
 
-class _Governed(FunctionTool):
-    def __init__(self, governor: Governor, spec: Spec) -> None:
-        self.governor, self._spec = governor, spec
+class _RemoteTool(FunctionTool):
+    def __init__(self, remote: RemoteTools, spec: Spec) -> None:
+        self.remote, self._spec = remote, spec
         super().__init__(
             name=spec.name,
             description=spec.description,
             params_json_schema=spec.schema,
             on_invoke_tool=self._invoke,
             strict_json_schema=False,
-            needs_approval=self._must_pause if governor.pauses else False,
+            needs_approval=self._must_pause if remote.pauses else False,
         )
 
     async def _must_pause(self, run: RunContextWrapper[Any], arguments: Json, id: str) -> bool:
@@ -98,11 +98,11 @@ class _Governed(FunctionTool):
         return (await self._answer(run, arguments, run.tool_call_id)).text
 
     async def _answer(self, run: RunContextWrapper[Any], arguments: Arguments, id: str) -> Answer:
-        async with self.governor.connected() as api:
+        async with self.remote.connected() as api:
             if call_id := _noted(run, id):
-                return await self.governor.rejoin(api, call_id)
+                return await self.remote.rejoin(api, call_id)
             key = key_for(None, id, self._spec.name, arguments)
-            return await self.governor.run(api, self._spec.name, arguments, key)
+            return await self.remote.run(api, self._spec.name, arguments, key)
 
 
 # A run has no id, and its tool-call ids may be those of any other. So each call's id in Toolhub has

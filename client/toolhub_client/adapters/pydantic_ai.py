@@ -7,7 +7,7 @@ from pydantic_core import SchemaValidator, core_schema
 
 from toolhub_client._client import AsyncClient, Client
 from toolhub_client._replies import Json
-from toolhub_client.adapters._remote_tools import Governor, Options, Origin, key_for, needs_extra
+from toolhub_client.adapters._remote_tools import Options, Origin, RemoteTools, key_for, needs_extra
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import (
@@ -34,15 +34,15 @@ class Toolset(AbstractToolset[Any]):
     def __init__(
         self, client: Client | AsyncClient, *, id: str = "toolhub", **options: Unpack[Options]
     ) -> None:
-        self._governor, self._id = Governor(client, **options), id
+        self._remote, self._id = RemoteTools(client, **options), id
 
     @property
     def id(self) -> str:
         return self._id
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        async with self._governor.connected() as api:
-            specs = await self._governor.specs(api)
+        async with self._remote.connected() as api:
+            specs = await self._remote.specs(api)
         return {
             spec.name: ToolsetTool(
                 toolset=self,
@@ -59,9 +59,9 @@ class Toolset(AbstractToolset[Any]):
         self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> str:
         key = key_for(_turn(ctx), ctx.tool_call_id, name, tool_args)
-        async with self._governor.connected() as api:
-            answer = await self._governor.run(api, name, tool_args, key, ctx.conversation_id)
-        if answer.waiting and self._governor.pauses:
+        async with self._remote.connected() as api:
+            answer = await self._remote.run(api, name, tool_args, key, ctx.conversation_id)
+        if answer.waiting and self._remote.pauses:
             raise CallDeferred({**answer.waiting, _MARK: self.id})
         if answer.is_error:
             # `ModelRetry` is not used, because two of those in a row would end the run.
@@ -78,8 +78,8 @@ class Toolset(AbstractToolset[Any]):
             for tool_call_id, about in requests.metadata.items()
             if about.get(_MARK) == self.id
         }
-        async with self._governor.connected() as api:
-            answers = await asyncio.gather(*(self._governor.rejoin(api, c) for c in ours.values()))
+        async with self._remote.connected() as api:
+            answers = await asyncio.gather(*(self._remote.rejoin(api, c) for c in ours.values()))
         if any(answer.waiting for answer in answers):
             return None
         results = [ToolFailed(one.text) if one.is_error else one.text for one in answers]

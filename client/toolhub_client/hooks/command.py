@@ -17,10 +17,9 @@ LONGEST_WAIT_SECONDS = 24 * 3600
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     install = commands.add_parser("install", help="add the hooks to a program's settings")
-    install.set_defaults(run=_install)
     uninstall = commands.add_parser("uninstall", help="remove them again")
-    uninstall.set_defaults(run=_uninstall)
     for command in install, uninstall:
+        command.set_defaults(run=_edit_settings, installs=command is install)
         command.add_argument("program", choices=PROGRAMS, type=str.lower)
         command.add_argument(
             "--settings", type=Path, metavar="FILE", help="the file to change (default: the user's)"
@@ -59,32 +58,23 @@ def _answer(options: argparse.Namespace) -> None:
     os._exit(handle(program, options.project, max_wait=wait, record_output=options.record_output))
 
 
-def _install(options: argparse.Namespace) -> None:
-    from toolhub_client.hooks.installation import SettingsError, install
+def _edit_settings(options: argparse.Namespace) -> None:
+    from toolhub_client.hooks.installation import SettingsError, install, uninstall
 
     program = PROGRAMS[options.program]
     path = options.settings or program.settings_file()
     try:
-        steps = install(
-            program, path, max_wait=options.max_wait, record_output=options.record_output
-        )
+        if options.installs:
+            steps = install(
+                program, path, max_wait=options.max_wait, record_output=options.record_output
+            )
+            print(f"Toolhub's hooks are in {path}. Still to do:", *steps, sep="\n- ")
+        elif uninstall(program, path):
+            print(f"Removed Toolhub's hooks from {path}.")
+        else:
+            print(f"{path} has no Toolhub hooks.")
     except SettingsError as error:
         sys.exit(f"toolhub-client: {error}")
-    print(f"Toolhub's hooks are in {path}. Still to do:", *steps, sep="\n- ")
-
-
-def _uninstall(options: argparse.Namespace) -> None:
-    from toolhub_client.hooks.installation import SettingsError, uninstall
-
-    program = PROGRAMS[options.program]
-    path = options.settings or program.settings_file()
-    try:
-        were_there = uninstall(program, path)
-    except SettingsError as error:
-        sys.exit(f"toolhub-client: {error}")
-    print(
-        f"Removed Toolhub's hooks from {path}." if were_there else f"{path} has no Toolhub hooks."
-    )
 
 
 def _seconds(text: str) -> int:

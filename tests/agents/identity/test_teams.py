@@ -38,7 +38,7 @@ from toolhub.calls.status import Status
 from toolhub.history.backtest import Change
 from toolhub.history.filters import Filters
 from toolhub.history.search import Search
-from toolhub.ops.doctor import database
+from toolhub.ops.doctor import people as doctor
 from toolhub.policy.parsing import load
 from toolhub.verification.record import examine
 
@@ -106,7 +106,7 @@ def test_an_empty_team_opens_nothing(hub, people):
 
     assert not any(sees(person, call) for person in [hub.reviewer, *vars(people).values()])
     assert reviewer_shortages.stuck_ids() == [call.id]
-    assert [one.text for one in database.teams() if one.level == "warn"] == [
+    assert [one.text for one in doctor.teams() if one.level == "warn"] == [
         "No reviewer is in the group nobody-here, so nobody can decide a call that asks this team. "
         "Run `toolhub user change NAME --group nobody-here`."
     ]

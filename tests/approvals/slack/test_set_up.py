@@ -89,7 +89,7 @@ def test_an_admin_adds_tests_and_removes_a_channel(hub, slack):
 
 def test_the_doctor_names_the_token_channel_or_erased_call_at_fault(hub, workspace, settings):
     def said():
-        return " ".join(f"{one.level} {one.text}" for one in doctor.set_up())
+        return " ".join(f"{one.level} {one.text}" for one in doctor.slack())
 
     assert said() == "ok Example Co, with 1 channel and 1 linked reviewer."
     workspace.message(call := hub.submit())

@@ -16,7 +16,7 @@ from toolhub.sources import actions, listing
 from toolhub.sources.mcp.client import pool_requests
 from toolhub.sources.mcp.client.probe import probe
 from toolhub.sources.mcp.server import Server
-from toolhub.sources.proxy_errors import GatewayError
+from toolhub.sources.proxy_errors import ProxyError
 from toolhub.tools.errors import NotSent, ToolError
 
 LINK = {"mode": "url", "url": "https://example.com/connect", "message": "Sign in."}
@@ -166,7 +166,7 @@ def test_every_page_is_read_whatever_an_empty_or_repeated_cursor_means(scripted,
 
     (seen,) = probe([scripted.server()])
 
-    assert (seen.error, seen.tools) == ("", listing.of(page("a", "b")["tools"]))
+    assert (seen.error, seen.tools) == ("", listing.normalised(page("a", "b")["tools"]))
 
 
 def test_a_page_that_is_refused_is_not_taken_for_the_end(scripted):
@@ -215,7 +215,7 @@ def test_a_proxys_error_leaves_a_call_in_doubt_even_as_json_rpc(scripted, linked
         (200, error(-32000, "Connection closed")),
     ]:
         scripted.status, scripted.answer = status, answer
-        with pytest.raises(GatewayError, match="was sent to the source up"):
+        with pytest.raises(ProxyError, match="was sent to the source up"):
             linked.call("echo")
     scripted.status, scripted.answer = 500, error(-32603, "The disk is full.")
     with pytest.raises(ToolError, match="The disk is full"):

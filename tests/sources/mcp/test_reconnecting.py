@@ -23,7 +23,7 @@ from toolhub.sources.mcp.server import Server
 from toolhub.tools.errors import InvalidResult, NotSent, OutcomeUnknown, ToolError
 from toolhub.tools.masking import MASK
 
-ACCEPTED = listing.of(own_tools())
+ACCEPTED = listing.normalised(own_tools())
 
 
 class Linked:
@@ -44,7 +44,7 @@ class Linked:
 
     def start(self, tool, text="", described=None):
         accepted = listing.identity(described or ACCEPTED[tool])
-        call = self.link.call(tool, accepted, {"text": text}, self.progress.append)
+        call = self.link.call(tool, accepted, {"text": text}, self.progress.append, {})
         return asyncio.run_coroutine_threadsafe(call, self.loop)
 
     def call(self, tool, text=""):

@@ -103,9 +103,9 @@ def test_a_lapse_fails_the_call_unsent_and_is_shown_with_its_remedy(admin, hoste
     assert (type(error), hosted.calls) == (NotSent, 0)
     assert remedy in str(error)
     assert remedy in admin.come_back("/sources")
-    assert remedy in next(doctor.connections()).text
+    assert remedy in next(doctor.sources()).text
     assert remedy not in admin.connect()
-    assert [one.level for one in doctor.connections()] == ["ok"]
+    assert [one.level for one in doctor.sources()] == ["ok"]
 
 
 def test_an_outage_of_the_issuer_is_no_lapse(admin, hosted):

@@ -15,7 +15,7 @@ from toolhub.calls.models import Installation, PolicyVersion, Registration
 from toolhub.calls.models.installation import definition_of
 from toolhub.calls.refusals import Conflict
 from toolhub.calls.review.limit_totals import Recount
-from toolhub.policy import parsing
+from toolhub.policy import linting, parsing
 from toolhub.policy.evaluation import Policy
 
 # An agent that keeps sending large calls must not keep a new limit from coming into force.
@@ -37,7 +37,7 @@ def warnings_for(policy: Policy, agents: Collection[str] | None = None) -> list[
     """Warn of patterns and argument names that fit no known tool, or none of `agents`."""
     registered = filter(None, (one.definition for one in Registration.objects.all()))
     definitions = [*registered, *map(definition_of, declared_tools.newest().values())]
-    return parsing.warnings(policy, {one.name: one.input_schema for one in definitions}, agents)
+    return linting.warnings(policy, {one.name: one.input_schema for one in definitions}, agents)
 
 
 def apply_policy(

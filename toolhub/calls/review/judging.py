@@ -30,8 +30,9 @@ from toolhub.calls.review.verdicts import (
 from toolhub.calls.status import Status
 from toolhub.calls.transitions import record, transition
 from toolhub.policy.cel.budget import Budget
-from toolhub.policy.evaluation import EMPTY, Matches, Policy, Variables
+from toolhub.policy.evaluation import EMPTY, Matches, Policy
 from toolhub.policy.rules import Effect
+from toolhub.policy.variables import Variables
 
 P = ParamSpec("P")
 T = TypeVar("T")

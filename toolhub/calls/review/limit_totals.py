@@ -15,7 +15,8 @@ from toolhub.calls.preloading import preload
 from toolhub.calls.review import limits, staleness
 from toolhub.calls.review.earlier_calls import EarlierCalls
 from toolhub.policy.cel.budget import Budget
-from toolhub.policy.evaluation import Policy, Variables
+from toolhub.policy.evaluation import Policy
+from toolhub.policy.variables import Variables
 
 _CALLS_AT_ONCE = 100
 _READ = [Kind.ARGUMENTS, Kind.CONTEXT]

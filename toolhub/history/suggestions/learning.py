@@ -50,7 +50,7 @@ def learn(examples: Sequence[Example], *, names_agents: bool = False) -> Iterato
         if names_agents and AGENT not in {one.field for one in needed}:
             agents = _commonest(columns[AGENT], _fitting(needed, columns, approved))
             needed.append(OneOf(AGENT, agents))
-        conditions = _bounded(needed, columns, approved)
+        conditions = _narrowed(needed, columns, approved)
         if (fitting := _fitting(conditions, columns, approved)).bit_count() < least:
             return
         approved &= ~fitting
@@ -140,7 +140,9 @@ def _search(options: dict[Condition, int], approved: int, objected: int) -> Cond
     return best
 
 
-def _bounded(needed: Conditions, columns: dict[Field, dict[Any, int]], approved: int) -> Conditions:
+def _narrowed(
+    needed: Conditions, columns: dict[Field, dict[Any, int]], approved: int
+) -> Conditions:
     """Narrow a rule to the values that people have approved.
 
     That nobody objected to a refund of a million means nothing if nobody was asked about one.

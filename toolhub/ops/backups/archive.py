@@ -100,7 +100,7 @@ def read(path: Path) -> Backup:
             last, rows = line, rows + line.startswith(b"[")
         said = json.loads(first)
         if said.pop("version") != VERSION:
-            raise newer(path, said["release"])
+            raise too_new(path, said["release"])
         if not last.startswith(_CLOSING):
             raise EOFError
         end = json.loads(last)
@@ -110,7 +110,7 @@ def read(path: Path) -> Backup:
         return Backup(path, Header(**said), end["sha256"], str(end["tag"]), rows)
 
 
-def newer(path: Path, release: str) -> Refusal:
+def too_new(path: Path, release: str) -> Refusal:
     return Refusal(f"{path} was made by a newer Toolhub ({release!r:.40}). Upgrade this one.")
 
 

@@ -39,7 +39,7 @@ def back_up(path: Path, *, with_keys: bool, actor: Actor) -> Header:
     installation.compare_secret_key()
     with _new_file(path) as file:
         if is_migrated:
-            _note(actor)
+            _record_start(actor)
         with snapshot():
             header = _header(with_keys)
             with (
@@ -50,7 +50,7 @@ def back_up(path: Path, *, with_keys: bool, actor: Actor) -> Header:
     return header
 
 
-def _note(actor: Actor) -> None:
+def _record_start(actor: Actor) -> None:
     """Record the backup before its snapshot, so that a stopped installation has no later event."""
     try:
         with transaction.atomic():

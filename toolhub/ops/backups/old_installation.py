@@ -1,7 +1,8 @@
-"""Take over from an embedded installation, so that its waiting calls need not become unknown.
+"""Check and retire the SQLite installation that `toolhub restore --move-from` replaces.
 
-A file cannot show that its calls have not run since, for it can be restored twice. The old
-database can: it is checked against the backup, and retired, which can happen only once.
+A backup can be restored twice, so it cannot show that its waiting calls have not run since. The old
+database can: it is checked against the backup and then retired, which can happen only once. Its
+waiting calls then need not become unknown.
 """
 
 import sqlite3
@@ -18,7 +19,7 @@ from toolhub.calls.refusals import Refusal
 from toolhub.ops.backups.archive import Header
 
 
-class Predecessor:
+class OldInstallation:
     def __init__(self, home: Path, database: sqlite3.Connection) -> None:
         self._home, self._database = home, database
 
@@ -55,7 +56,7 @@ class Predecessor:
 
 
 @contextmanager
-def holding(home: Path) -> Iterator[Predecessor]:
+def locked(home: Path) -> Iterator[OldInstallation]:
     """Lock the old installation, so that no server can start there and nothing can write."""
     path = home / "toolhub.sqlite3"
     if not path.is_file():
@@ -67,6 +68,6 @@ def holding(home: Path) -> Iterator[Predecessor]:
         ):
             database.execute("PRAGMA synchronous=FULL")
             database.execute("BEGIN IMMEDIATE")
-            yield Predecessor(home, database)
+            yield OldInstallation(home, database)
     except sqlite3.Error as error:
         raise Refusal(f"{path} cannot be used: {error}.") from None

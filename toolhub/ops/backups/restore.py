@@ -49,13 +49,13 @@ class Restored:
 def restore(backup: Backup, keyring: Keyring, *, move_from: Path | None, actor: Actor) -> Restored:
     header = backup.header
     if not tables.are_known(header.migrations):
-        raise archive.newer(backup.path, header.release)
+        raise archive.too_new(backup.path, header.release)
     with ExitStack() as locks:
-        locks.enter_context(_alone())
-        name = _begun(backup)
+        locks.enter_context(_exclusive_use())
+        name = _name_if_resuming(backup)
         if not name:
             _check_empty(backup)
-        old = locks.enter_context(old_installation.holding(move_from)) if move_from else None
+        old = locks.enter_context(old_installation.locked(move_from)) if move_from else None
         if old:
             old.check(header, name)
         done = Restored(keyring.install())
@@ -69,7 +69,7 @@ def restore(backup: Backup, keyring: Keyring, *, move_from: Path | None, actor: 
 
 
 @contextmanager
-def _alone() -> Iterator[None]:
+def _exclusive_use() -> Iterator[None]:
     if connection.vendor == "sqlite":
         settings.HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
         with installation.only_server(settings.HOME, f"Stop it. {_START_AFRESH}"):
@@ -93,22 +93,22 @@ def _is_in_use() -> bool:
         return bool(cursor.fetchone()[0])
 
 
-def _mark(backup: Backup) -> str:
+def _restoring_mark(backup: Backup) -> str:
     return f"{installation.RESTORING}{backup.sha256[:32]}"
 
 
-def _begun(backup: Backup) -> uuid.UUID | None:
+def _name_if_resuming(backup: Backup) -> uuid.UUID | None:
     """Return the installation's name, if an unfinished restore has loaded this same backup."""
     if not installation.exists():
         return None
-    marked = Installation.objects.filter(key_fingerprint=_mark(backup))
+    marked = Installation.objects.filter(key_fingerprint=_restoring_mark(backup))
     return marked.values_list("name", flat=True).first()
 
 
 def _check_empty(backup: Backup) -> None:
     if not installation.exists():
         return
-    if used := tables.with_rows():
+    if used := tables.not_empty():
         raise Refusal(
             f"A backup restores only into an empty installation, and {installation.place()} "
             f"is not empty (see its table {used[0]}). {_START_AFRESH}"
@@ -135,7 +135,9 @@ def _load(backup: Backup) -> uuid.UUID:
     try:
         with rows, connection.constraint_checks_disabled(), transaction.atomic():
             tables.load(tables.models_after(migrations), rows)
-            Installation.objects.update(name=name, key_fingerprint=_mark(backup), is_paused=True)
+            Installation.objects.update(
+                name=name, key_fingerprint=_restoring_mark(backup), is_paused=True
+            )
     except (DataError, IntegrityError) as error:
         raise Refusal(f"Nothing was restored, as the database refuses a row: {error}") from None
     return name

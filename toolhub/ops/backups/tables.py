@@ -42,7 +42,7 @@ def models_after(migrations: Migrations) -> list[type[Model]]:
     return [model for model in ours if model._meta.db_table not in _LEFT_OUT]
 
 
-def with_rows() -> list[str]:
+def not_empty() -> list[str]:
     """Return the tables that hold anything more than `toolhub migrate` puts there."""
     models = apps.get_models(include_auto_created=True)
     ours = {model._meta.db_table for model in models if model._meta.app_label in our_apps()}

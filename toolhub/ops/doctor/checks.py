@@ -30,15 +30,15 @@ _OF_THE_INSTALLATION: Checks = {
     "clocks": database.clocks,
     "workers": database.workers,
     "definitions": database.definitions,
-    "sources": database.connections,
+    "sources": database.sources,
     "calls": database.calls,
     "policy": database.policy,
-    "reviewers": database.reviewers,
-    "teams": database.teams,
+    "reviewers": people.reviewers,
+    "teams": people.teams,
     "sign-on": people.sign_on,
     "factors": people.second_factors,
-    "notifications": database.notifications,
-    "slack": notifications.set_up,
+    "notifications": notifications.deliveries,
+    "slack": notifications.slack,
     "scim": people.provisioning,
 }
 
@@ -47,14 +47,14 @@ def examine() -> Iterator[tuple[str, Finding]]:
     """Yield each subject with each of its faults, or else with one finding that all is well."""
     obstacle = ""
     for subject, check in (_OF_THE_MACHINE | _PREREQUISITES | _OF_THE_INSTALLATION).items():
-        found = [Finding("skip", f"See {obstacle}.")] if obstacle else _make(check)
+        found = [Finding("skip", f"See {obstacle}.")] if obstacle else _findings_of(check)
         for finding in [one for one in found if one.level != "ok"] or found:
             yield subject, finding
             if subject in _PREREQUISITES and finding.level == "FAIL":
                 obstacle = subject
 
 
-def _make(check: Callable[[], Findings]) -> list[Finding]:
+def _findings_of(check: Callable[[], Findings]) -> list[Finding]:
     try:
         return list(check())
     except NotReady as error:

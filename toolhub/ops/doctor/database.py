@@ -1,4 +1,4 @@
-"""Check the database, and the installation that it holds."""
+"""Check the database and the installation in it: its keys, record, workers, tools and policy."""
 
 from collections import defaultdict
 from datetime import datetime, timedelta
@@ -7,12 +7,6 @@ from django.conf import settings
 from django.db import connection
 from django.utils import timezone
 
-from agents import web
-from agents.identity.agent_actions import team_names, team_warning
-from agents.models import Person
-from approvals import reviewer_shortages
-from approvals.models import Delivery, State
-from approvals.notifications import destinations
 from toolhub.audit import sealing, witness
 from toolhub.audit.signatures import BrokenRecord
 from toolhub.calls import policies
@@ -175,51 +169,6 @@ def policy() -> Findings:
     yield ok("It is valid.")
 
 
-def reviewers() -> Findings:
-    count = sum(person.may_decide for person in Person.objects.filter(is_active=True))
-    if not count:
-        yield failure("Nobody can decide a call.", "Run `toolhub user add NAME --role reviewer`.")
-    elif stuck := reviewer_shortages.count_stuck():
-        yield warning(
-            f"There are too few for {counted(stuck, 'pending call')}.", "See /stuck, and add some."
-        )
-    for shortage in reviewer_shortages.understaffed(policies.in_force().policy):
-        yield warning(f"The policy, {shortage}.", "Add reviewers, or ask for fewer approvals.")
-    yield ok(f"{counted(count, 'reviewer')} can decide.")
-
-
-def teams() -> Findings:
-    names = team_names()
-    served = {one.group for one in destinations.in_use() if not one.is_webhook}
-    for team in names:
-        if fault := team_warning(team):
-            yield warning(fault, f"Run `toolhub user change NAME --group {team}`.")
-        if served and team not in served:
-            yield warning(
-                f"Nobody is notified of calls that ask the team {team}.",
-                "Add a destination for that group at /notifications.",
-            )
-    yield ok(f"{counted(len(names), 'team')}.")
-
-
-def notifications() -> Findings:
-    in_use = list(destinations.in_use())
-    if web.links_are_loopback() and any(not one.is_webhook for one in in_use):
-        yield warning(
-            "Their links lead to the reader's own machine.",
-            "Set TOOLHUB_URL to the address that people use.",
-        )
-    for destination in in_use:
-        tried = Delivery.objects.filter(destination=destination, attempts__gt=0)
-        last = tried.exclude(state=State.DROPPED).order_by("changed_at").last()
-        if last and last.state != State.SENT:
-            yield warning(
-                f"The last one to {destination.name!r} failed: {last.detail}",
-                "Mend it, and send a test from /notifications.",
-            )
-    yield ok(f"{counted(len(in_use), 'destination')}.")
-
-
 def seals() -> Findings:
     try:
         seen, last = witness.seen(), sealing.latest()
@@ -254,7 +203,7 @@ def clocks() -> Findings:
     yield ok("Neither the database nor a worker is seen to differ from this machine.")
 
 
-def connections() -> Findings:
+def sources() -> Findings:
     """Check that no hosted MCP server is waiting for an admin to sign in."""
     for source in Source.objects.order_by("name"):
         if fault := sign_ins.fault_of(source):

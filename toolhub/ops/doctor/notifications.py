@@ -1,7 +1,8 @@
-"""Check Slack's tokens and channels."""
+"""Check that notifications are delivered, and that Slack's tokens and channels work."""
 
 from django.conf import settings
 
+from agents import web
 from agents.models import Person
 from approvals.models import Delivery, State, Topic
 from approvals.notifications import destinations
@@ -10,7 +11,25 @@ from toolhub.display import counted, listed
 from toolhub.ops.doctor.findings import Findings, ok, warning
 
 
-def set_up() -> Findings:
+def deliveries() -> Findings:
+    in_use = list(destinations.in_use())
+    if web.links_are_loopback() and any(not one.is_webhook for one in in_use):
+        yield warning(
+            "Their links lead to the reader's own machine.",
+            "Set TOOLHUB_URL to the address that people use.",
+        )
+    for destination in in_use:
+        tried = Delivery.objects.filter(destination=destination, attempts__gt=0)
+        last = tried.exclude(state=State.DROPPED).order_by("changed_at").last()
+        if last and last.state != State.SENT:
+            yield warning(
+                f"The last one to {destination.name!r} failed: {last.detail}",
+                "Mend it, and send a test from /notifications.",
+            )
+    yield ok(f"{counted(len(in_use), 'destination')}.")
+
+
+def slack() -> Findings:
     unblanked = Delivery.objects.filter(topic=Topic.ERASED, state=State.FAILED)
     if calls := sorted({str(one) for one in unblanked.values_list("call", flat=True)}):
         yield warning(

@@ -1,16 +1,46 @@
-"""Check how people get in: sign-on, second factors, and provisioning over SCIM."""
+"""Check that there are people to decide calls, and how they get in."""
 
 from django.conf import settings
 
 from agents.identity import factors
+from agents.identity.agent_actions import team_names, team_warning
 from agents.identity.person_actions import active_reviewers
 from agents.models import Person, ScimGroup, ScimUser
+from approvals import reviewer_shortages
+from approvals.notifications import destinations
 from toolhub.calls import policies
 from toolhub.calls.refusals import Refusal
-from toolhub.display import listed
+from toolhub.display import counted, listed
 from toolhub.ops.doctor.findings import Findings, failure, ok, warning
 
 _SHORTEST_TOKEN = 32
+
+
+def reviewers() -> Findings:
+    count = sum(person.may_decide for person in Person.objects.filter(is_active=True))
+    if not count:
+        yield failure("Nobody can decide a call.", "Run `toolhub user add NAME --role reviewer`.")
+    elif stuck := reviewer_shortages.count_stuck():
+        yield warning(
+            f"There are too few for {counted(stuck, 'pending call')}.", "See /stuck, and add some."
+        )
+    for shortage in reviewer_shortages.understaffed(policies.in_force().policy):
+        yield warning(f"The policy, {shortage}.", "Add reviewers, or ask for fewer approvals.")
+    yield ok(f"{counted(count, 'reviewer')} can decide.")
+
+
+def teams() -> Findings:
+    names = team_names()
+    served = {one.group for one in destinations.in_use() if not one.is_webhook}
+    for team in names:
+        if fault := team_warning(team):
+            yield warning(fault, f"Run `toolhub user change NAME --group {team}`.")
+        if served and team not in served:
+            yield warning(
+                f"Nobody is notified of calls that ask the team {team}.",
+                "Add a destination for that group at /notifications.",
+            )
+    yield ok(f"{counted(len(names), 'team')}.")
 
 
 def sign_on() -> Findings:

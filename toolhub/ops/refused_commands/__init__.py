@@ -1,6 +1,7 @@
 """Refuse those commands of Django and its apps that would go around Toolhub's own.
 
-Each has a file in `commands/`, which takes its place under `django-admin` as well.
+Django finds a command by its file's name, so each has a file in this app's `management/commands/`.
+That takes its place under `django-admin` as well.
 """
 
 import sys

@@ -18,7 +18,7 @@ from toolhub.policy.variables import MAPS, VARIABLES, Scope
 
 Code = Callable[[Scope], Any]
 
-_MACROS = {"all", "exists", "exists_one", "existsOne", "map", "filter"}
+MACROS = {"all", "exists", "exists_one", "existsOne", "map", "filter"}
 _ARITHMETIC = {"+", "-", "*", "/"}
 _STEPS_OF_AN_ERROR = 10
 
@@ -31,12 +31,12 @@ class Program:
         """The fields of `args` that it names."""
         self.facts: set[str] = set()
         """The facts that it names."""
-        self.reads_history = any(_names(tree, "variable", one) for one in ("facts", "earlier"))
+        self.reads_history = any(_mentions(tree, "variable", one) for one in ("facts", "earlier"))
         self.faults: list[str] = []
         """Why some parts will fail whenever they are evaluated."""
         self._bound: list[str] = []
         self._steps = 0
-        self._knows_types = _names(tree, "call", "type")
+        self._knows_types = _mentions(tree, "call", "type")
         self.run = self._compile(tree)
 
     def _compile(self, node: Node) -> Code:
@@ -59,7 +59,7 @@ class Program:
                 return _operation(symbol, self._each(operands))
             case Node("call", "has", arguments):
                 return self._has(arguments)
-            case Node("call", name, arguments) if name in _MACROS:
+            case Node("call", name, arguments) if name in MACROS:
                 return self._macro(name, arguments)
             case Node("call", name, arguments):
                 return self._call(name, arguments)
@@ -160,7 +160,7 @@ class Program:
 
     def _call(self, name: str, nodes: tuple[Node, ...]) -> Code:
         if name not in FUNCTIONS:
-            known = [*FUNCTIONS, *_MACROS, "has"]
+            known = [*FUNCTIONS, *MACROS, "has"]
             raise ValueError(f"unknown function {shown(name)}{suggest(name, known)}")
         if name in ("sum", "min", "max") and len(nodes) > 1:  # sum(a, b) is sum([a, b]).
             nodes = (Node("list", None, nodes),)
@@ -198,7 +198,9 @@ class Program:
 
         test, result = body[0], body[-1]
         if name in ("all", "exists"):
-            return lambda scope: _decide(name == "exists", (test for _ in each_item(scope)), scope)
+            return lambda scope: _short_circuit(
+                name == "exists", (test for _ in each_item(scope)), scope
+            )
         if name == "filter":
             return lambda scope: [item for item in each_item(scope) if truth(test(scope))]
         if name != "map":
@@ -227,9 +229,9 @@ def _as_map(value: Any) -> dict[Any, Any]:
     return value
 
 
-def _names(node: Node, kind: str, name: str) -> bool:
+def _mentions(node: Node, kind: str, name: str) -> bool:
     """Return whether the tree has a variable, or a call of a function, with this name."""
-    return node[:2] == (kind, name) or any(_names(one, kind, name) for one in node.children)
+    return node[:2] == (kind, name) or any(_mentions(one, kind, name) for one in node.children)
 
 
 def _in_decimal(symbol: str) -> operators.Operator:
@@ -251,7 +253,7 @@ def _constant(value: Any) -> Code:
 def _operation(symbol: str, operands: list[Code]) -> Code:
     first, last = operands[0], operands[-1]
     if symbol in ("&&", "||"):
-        return lambda scope: _decide(symbol == "||", operands, scope)
+        return lambda scope: _short_circuit(symbol == "||", operands, scope)
     if symbol == "?:":
         return lambda scope: (operands[1] if truth(first(scope)) else last)(scope)
     if symbol == "!":
@@ -262,8 +264,8 @@ def _operation(symbol: str, operands: list[Code]) -> Code:
     return lambda scope: operate(first(scope), last(scope), scope.budget)
 
 
-def _decide(decisive: bool, tests: Iterable[Code], scope: Scope) -> bool:
-    """Return `decisive` if any test gives it, even if an earlier or later test fails."""
+def _short_circuit(decisive: bool, tests: Iterable[Code], scope: Scope) -> bool:
+    """Evaluate `||` if `decisive` is true, or else `&&`. A decisive operand outweighs an error."""
     failure = None
     for test in tests:
         try:

@@ -22,7 +22,7 @@ from toolhub.sources.http.tool import KIND, MAX_TIMEOUT, METHODS, Spec
 from toolhub.sources.models import StoredTool
 from toolhub.tools.arguments.inputs import SchemaInput
 from toolhub.tools.definition import NAME, WAIT_TOOL
-from toolhub.tools.errors import DefinitionError, Fault, InvalidArguments, NotSent
+from toolhub.tools.errors import DefinitionError, Fault, InvalidArguments
 from toolhub.tools.schemas.structure import alternatives
 
 
@@ -103,16 +103,13 @@ def remove(name: str, *, actor: Actor) -> None:
 
 
 def _check_host(spec: Spec) -> tuple[list[Fault], str | None]:
-    """Return faults and a warning. A host that is not found here may be found by a worker."""
+    """Return the faults of a tool's host, and any warning about it."""
     try:
-        address_guard.check(Template.parse(spec.url.strip()).host)
+        return [], address_guard.check(Template.parse(spec.url.strip()).host)
     except address_guard.Refused as error:
         return [Fault(("url",), str(error).removesuffix("."))], None
-    except NotSent as error:
-        return [], f"{error} Check its spelling: calls fail unless the workers can look it up."
     except ValueError:
-        pass  # `_spec_faults` reports a URL that cannot be read.
-    return [], None
+        return [], None  # `_spec_faults` reports a URL that cannot be read.
 
 
 def _save(

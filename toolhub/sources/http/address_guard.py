@@ -12,6 +12,7 @@ from toolhub.tools.errors import NotSent
 Address = IPv4Address | IPv6Address
 
 CHECK_SECONDS = 3
+_CHECK_SPELLING = "Check its spelling: calls fail unless the workers can look it up."
 
 _GLOBAL_UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
@@ -41,24 +42,28 @@ class Refused(NotSent):
     """The host was found, but none of its addresses is permitted."""
 
 
-def refusal_of(address: Address) -> str:
-    return f"{address} is not a public address, and TOOLHUB_ALLOWED_NETWORKS does not list it"
-
-
 async def addresses_of(host: str) -> list[Address]:
     """Return a host's permitted addresses. Connect to these, as the name may resolve anew."""
     return await asyncio.to_thread(_look_up, host)
 
 
-def check(host: str) -> None:
-    """Raise `NotSent` as a call to this host would now. Never call this inside a transaction."""
+def check(host: str) -> str | None:
+    """Raise `Refused` as a call to this host would now. Never call this inside a transaction.
+
+    A host that cannot be looked up here gives only a warning, since a worker may find it.
+    """
     pool = ThreadPoolExecutor(1)
     try:
         pool.submit(_look_up, host).result(CHECK_SECONDS)
+    except Refused:
+        raise
+    except NotSent as error:
+        return f"{error} {_CHECK_SPELLING}"
     except TimeoutError:
-        raise NotSent(f"The host {host} could not be looked up in {CHECK_SECONDS} s.") from None
+        return f"The host {host} could not be looked up in {CHECK_SECONDS} s. {_CHECK_SPELLING}"
     finally:
         pool.shutdown(wait=False)  # A look-up cannot be interrupted.
+    return None
 
 
 def _look_up(host: str) -> list[Address]:
@@ -71,6 +76,7 @@ def _look_up(host: str) -> list[Address]:
     if permitted := list(filter(permits, addresses)):
         return permitted
     raise Refused(
-        f"The host {host} is refused: {refusal_of(addresses[0])}. To allow it, add "
+        f"The host {host} is refused: {addresses[0]} is not a public address, and "
+        "TOOLHUB_ALLOWED_NETWORKS does not list it. To allow it, add "
         f"{','.join(map(str, addresses))} to that setting, and restart the servers and workers."
     )

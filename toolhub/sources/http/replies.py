@@ -41,7 +41,7 @@ def result_of(reply: Reply, scrub: Scrubber) -> Any:
         may_have_run = status in proxy_errors.STATUSES and not asks_to_retry
         message = f"The server answered HTTP {status}" + (f": {said}" if said else ".")
         if may_have_run:
-            raise proxy_errors.GatewayError(message)
+            raise proxy_errors.ProxyError(message)
         error = HTTPError(message)
         error.status = status
         raise error

@@ -67,7 +67,7 @@ def build(row: StoredTool) -> Tool:
             headers=secrets["headers"],
             signing_secret=secrets["signing_secret"],
         )
-        with proxy_errors.resolving_errors(is_safe_to_repeat=tool.options.idempotent):
+        with proxy_errors.as_unknown_or_failed(is_safe_to_repeat=tool.options.idempotent):
             return await sending.send(outgoing, spec.timeout)
 
     tool = define_tool(

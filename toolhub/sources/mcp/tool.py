@@ -20,7 +20,7 @@ def build(row: StoredTool) -> Tool:
     accepted = listing.identity(described)
 
     def call(args: dict[str, Any], ctx: ToolContext) -> Any:
-        with proxy_errors.resolving_errors(is_safe_to_repeat=tool.options.idempotent):
+        with proxy_errors.as_unknown_or_failed(is_safe_to_repeat=tool.options.idempotent):
             sent = {"accepted": accepted, "arguments": args, "trace": traces.outgoing()}
             return pool_requests.ask({**where, **sent}, ctx.progress)
 

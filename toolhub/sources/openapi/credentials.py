@@ -67,6 +67,6 @@ def use_of(scheme: str, document: Part, url: str) -> dict[str, str]:
 
 def _expanded(value: str) -> str:
     try:
-        return references.References(Path.cwd(), {}, are_read=True).expand(value).strip()
+        return references.References(Path.cwd(), {}, expands=True).expand(value).strip()
     except references.Unusable as error:
         raise Refusal(f"{error}.") from None

@@ -18,7 +18,6 @@ from toolhub.sources.openapi.api import KIND, Api
 from toolhub.sources.openapi.document import Part, Unusable, read
 from toolhub.sources.openapi.operations import Describer, operations_in, server_of
 from toolhub.tools import jsontext
-from toolhub.tools.errors import NotSent
 
 MAX_OPERATIONS = 2000
 MAX_CHARACTERS = 64 * 1024**2
@@ -56,7 +55,7 @@ def load(path: Path, options: Options) -> tuple[Api, Observation, list[str]]:
         raise Refusal("\n".join([nothing, *causes[:MOST_FAULTS_LISTED]]))
     about = info if isinstance(info := document.get("info"), dict) else {}
     identity = f"{about.get('title', '')} {about.get('version', '')}".strip()
-    return api, Observation(tools, identity, error=""), notes + _lacking(api, tools)
+    return api, Observation(tools, identity, error=""), notes + _missing_credentials(api, tools)
 
 
 def _settings(document: Part, options: Options, saved: Api | None, notes: list[str]) -> Api:
@@ -69,7 +68,7 @@ def _settings(document: Part, options: Options, saved: Api | None, notes: list[s
             "The document does not say where its API is. Give the address, as in "
             f"--url https://api.example.com{tidy(url) if url.startswith('/') else ''}"
         )
-    if _checked(url, "The API's URL", notes).query:
+    if _checked_url(url, "The API's URL", notes).query:
         raise Refusal("The API's URL cannot have a query. Give a key with --credential.")
     timeout = saved.timeout if saved else DEFAULT_TIMEOUT
     api = Api(
@@ -88,7 +87,7 @@ def _settings(document: Part, options: Options, saved: Api | None, notes: list[s
         _check_kept_secrets(document, options, api, saved)
     for one in api.credentials.values():
         if one["in"] == "oauth":
-            _checked(one["name"], "The token URL", notes)
+            _checked_url(one["name"], "The token URL", notes)
     return api
 
 
@@ -107,17 +106,16 @@ def _check_kept_secrets(document: Part, options: Options, api: Api, saved: Api) 
             )
 
 
-def _checked(url: str, what: str, notes: list[str]) -> Template:
+def _checked_url(url: str, what: str, notes: list[str]) -> Template:
     try:
         if (parsed := Template.parse(url)).placeholders:
             raise ValueError("it has a {variable} with no value")
-        address_guard.check(parsed.host)
+        if warning := address_guard.check(parsed.host):
+            notes.append(warning)
     except ValueError as error:
         raise Refusal(f"{what} cannot be used: {error}.") from None
     except address_guard.Refused as error:
         raise Refusal(str(error)) from None
-    except NotSent as error:
-        notes.append(f"{error} Check its spelling: calls fail unless the workers can look it up.")
     return parsed
 
 
@@ -144,7 +142,7 @@ def _tools(
     return tools
 
 
-def _lacking(api: Api, tools: Listing) -> list[str]:
+def _missing_credentials(api: Api, tools: Listing) -> list[str]:
     """Return a note if some operations ask for credentials, and get none."""
     requests = [described.get("request", {}) for described in tools.values()]
     choices = [one.get("security", [{}]) for one in requests if not api.schemes_for(one)]

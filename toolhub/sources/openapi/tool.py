@@ -26,7 +26,7 @@ def build(row: StoredTool) -> Tool:
     request = _Request(described["request"], Template.parse(spec["url"]), row.secrets)
 
     async def call(args: dict[str, Any], ctx: ToolContext) -> Any:
-        with proxy_errors.resolving_errors(is_safe_to_repeat=spec["read_only"]):
+        with proxy_errors.as_unknown_or_failed(is_safe_to_repeat=spec["read_only"]):
             return await request.send(args, ctx.call_id, spec["timeout"])
 
     tool = define_tool(

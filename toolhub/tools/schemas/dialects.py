@@ -6,7 +6,15 @@ from toolhub.tools.errors import DefinitionError
 from toolhub.tools.schemas import drafts
 from toolhub.tools.schemas.aliases import aliases_of
 from toolhub.tools.schemas.strict_mode import strict
-from toolhub.tools.schemas.structure import Schema, alternatives, follow, map_children, reach, walk
+from toolhub.tools.schemas.structure import (
+    Schema,
+    alternatives,
+    follow,
+    map_children,
+    reach,
+    unlimited,
+    walk,
+)
 from toolhub.tools.tool import Definition
 
 DIALECTS = ("openai", "openai-responses", "anthropic", "mcp")
@@ -102,7 +110,7 @@ def _named(field: Schema | bool, own_name: str) -> Schema:
 
 def _inline(written: Schema) -> Schema:
     """Return the schema in draft 2020-12, with references written out unless they recurse."""
-    root = drafts.modern(drafts.well_formed(written, leniently=True), int, leniently=True)
+    root = drafts.modern(drafts.well_formed(written, leniently=True), unlimited, leniently=True)
     recursive = {reference for reference, reached in reach(root).items() if reference in reached}
     kept: list[str] = []
 

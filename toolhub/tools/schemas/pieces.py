@@ -35,6 +35,8 @@ _MOST_LEVELS = 12
 
 
 class Piece:
+    """A part of a schema, compiled by jsonschema-rs."""
+
     def __init__(self, text: str, checks_formats: bool) -> None:
         self._validator = jsonschema_rs.Draft202012Validator(
             jsontext.loads(text),

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 Schema = dict[str, Any]
 Spend = Callable[[int], object]
-"""Told how many steps are about to be taken. It raises to stop them."""
+"""A function that is told how many steps are about to be taken, and raises to stop them."""
 
 ALL_TYPES = frozenset({"null", "boolean", "integer", "number", "string", "array", "object"})
 MAX_ALTERNATIVES = 1000
@@ -22,6 +22,10 @@ _NAMED_CHILDREN = {
     *("$defs", "definitions"),
 }
 _COMBINERS = ("$ref", "allOf", "anyOf", "oneOf")
+
+
+def unlimited(steps: int) -> None:
+    """Count nothing. This is the `Spend` for work that needs no limit."""
 
 
 def json_type(value: Any) -> str:
@@ -124,7 +128,7 @@ def follow(reference: str, root: Schema) -> Schema | None:
 
 
 def alternatives(
-    schema: Any, root: Schema, spend: Spend = int, seen: frozenset[str] = frozenset()
+    schema: Any, root: Schema, spend: Spend = unlimited, seen: frozenset[str] = frozenset()
 ) -> list[Schema]:
     """Flatten references, `allOf`, `anyOf` and `oneOf` into plain schemas, one of which applies."""
     if not isinstance(schema, dict):

@@ -16,7 +16,7 @@ from toolhub.tools.errors import Fault
 SECONDS = 0.2
 SECONDS_A_MEBIBYTE = 0.15
 IN_A_WORKER = 10.0
-"""A worker holds up nobody else, and must not give up on what a faster machine accepted."""
+"""The seconds for a check in a worker, which must not refuse what a faster machine accepted."""
 
 OUT_OF_TIME = Fault(
     (), "it takes too long to check against the schema; send fewer, shorter or flatter values"

@@ -60,7 +60,7 @@ def test_enrolling_is_recorded_encrypted_backed_up_and_ends_other_sessions(hub):
     assert len(codes) == 10 and codes[0] not in browser.get(PAGE).text
     assert Event.objects.get(kind="factor_added").data["factor"] == "code"
     assert key not in str([*factors.of(hub.reviewer).values(), browser.session.items()])
-    assert "mfa_authenticator" in tables.with_rows()
+    assert "mfa_authenticator" in tables.not_empty()
 
 
 def test_enrolling_takes_a_fresh_proof_and_the_right_code(hub):

@@ -1,20 +1,30 @@
+import argparse
+import os
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from django.conf import settings
 from django.core.management.base import CommandError, CommandParser
 from django.db import DatabaseError
+from django.http import QueryDict
 from tqdm import tqdm
 
 from toolhub import command
 from toolhub.audit import keys, operations, saved_files, verify_receipt
 from toolhub.audit.actors import operator
 from toolhub.audit.signatures import BrokenRecord
-from toolhub.ops.management import audit_erase, audit_export
+from toolhub.calls.models import Call
+from toolhub.display import counted
+from toolhub.history import erasure, exports, retention
+from toolhub.history.filters import HELP, FilterForm, Filters
 from toolhub.server import rollbacks
 from toolhub.verification import record as verification
+
+MOST_DAYS = 36500
 
 
 class Command(command.Command):
@@ -32,8 +42,8 @@ class Command(command.Command):
             rotate_key="Sign with a new key from now on.",
             accept_loss="Go on sealing after an older copy of the database was restored.",
         )
-        audit_erase.add_arguments(actions["erase"])
-        audit_export.add_arguments(actions["export"])
+        _add_erase_arguments(actions["erase"])
+        _add_export_arguments(actions["export"])
         actions["verify"].add_argument(
             "--checkpoint",
             action="append",
@@ -85,11 +95,32 @@ class Command(command.Command):
     def run_checkpoint(self, **_: Any) -> None:
         self.stdout.write(saved_files.checkpoint_text(operations.fresh_checkpoint()))
 
-    def run_export(self, **options: Any) -> None:
-        audit_export.run(options)
+    def run_export(self, calls: bool, **options: Any) -> None:
+        subject: exports.Subject = "calls" if calls else "events"
+        _print_all(exports.export(subject, _filters(options), options["format"], actor=operator()))
 
-    def run_erase(self, **options: Any) -> None:
-        self.stdout.write(audit_erase.run(say=self.say, **options))
+    def run_erase(self, older_than: int | None, call: UUID | None, dry_run: bool, **_: Any) -> None:
+        verb = "Would erase" if dry_run else "Erased"
+        if call:
+            if erasure.erase_call(call, actor=operator(), dry_run=True):
+                for warning in erasure.warnings_for(Call.objects.get(id=call)):
+                    self.say(warning)
+            is_new = erasure.erase_call(call, actor=operator(), dry_run=dry_run)
+            self.stdout.write(
+                f"{verb} call {call}." if is_new else f"Call {call} had been erased already."
+            )
+            return
+        moment = retention.cutoff(older_than or 0)
+        count = retention.ended_before(moment).count()
+        if not dry_run:
+            with tqdm(total=count, unit=" calls", disable=None, leave=False) as bar:
+                count = 0
+                for erased in retention.erase_before(moment, actor=operator()):
+                    count += erased
+                    bar.update(erased)
+        self.stdout.write(
+            f"{verb} {counted(count, 'call')} that ended before {moment:%Y-%m-%d %H:%M} UTC."
+        )
 
     def run_public_key(self, **_: Any) -> None:
         self.stdout.write(operations.public_key())
@@ -114,3 +145,56 @@ class Command(command.Command):
     def run_accept_loss(self, **_: Any) -> None:
         rollbacks.accept(actor=operator())
         self.say("Sealing goes on from the record as it is now. Keep a new checkpoint.")
+
+
+def _add_export_arguments(parser: CommandParser) -> None:
+    formats = list(exports.CONTENT_TYPES)
+    parser.add_argument("--format", type=str.lower, choices=formats, default="jsonl")
+    parser.add_argument("--calls", action="store_true", help="A row for each call, not each event.")
+    for name, text in HELP.items():
+        parser.add_argument(f"--{name}", action="append", default=[], help=text)
+
+
+def _filters(options: dict[str, Any]) -> Filters:
+    query = QueryDict(mutable=True)
+    for name in HELP:
+        if len(options[name]) > 1 and name != "status":
+            raise CommandError(f"--{name} can be given only once.")
+        query.setlist(name, options[name] or [""])
+    form = FilterForm(query)
+    for name, why in form.faults.items():
+        raise CommandError(f"--{name} cannot be used: {why}.")
+    return form.filters
+
+
+def _print_all(chunks: Iterable[bytes]) -> None:
+    try:
+        sys.stdout.buffer.writelines(chunks)
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        # Or Python would try to write the rest again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            sys.exit(1)
+        raise CommandError(f"The export is incomplete: {error.strerror}.") from None
+
+
+def _add_erase_arguments(parser: CommandParser) -> None:
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("--older-than", type=_days, metavar="DAYS", help="since the call ended")
+    which.add_argument("--call", type=_call_id, metavar="ID")
+    parser.add_argument("--dry-run", action="store_true", help="count, and change nothing")
+
+
+def _days(text: str) -> int:
+    number = text.strip().lower().removesuffix("days").removesuffix("day").removesuffix("d").strip()
+    if not (number.isdecimal() and int(number) <= MOST_DAYS):
+        raise argparse.ArgumentTypeError(f"give a whole number of days, such as 90: not {text!r}")
+    return int(number)
+
+
+def _call_id(text: str) -> UUID:
+    try:
+        return UUID(text.strip())
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a call's id") from None

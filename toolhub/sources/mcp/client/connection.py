@@ -114,8 +114,10 @@ class Connection:
             if self.has_expired:
                 self.changed.set()
         if not isinstance(result, types.CallToolResult):
-            raise failures.of_questions(tool_list.wire(result).get("inputRequests", {}).values())
-        whole: dict[str, Any] = {"content": [tool_list.wire(block) for block in result.content]}
+            raise failures.of_elicitation(
+                tool_list.as_json(result).get("inputRequests", {}).values()
+            )
+        whole: dict[str, Any] = {"content": [tool_list.as_json(block) for block in result.content]}
         if result.structured_content is not None:
             whole["structuredContent"] = result.structured_content
         if result.is_error:
@@ -238,7 +240,7 @@ async def connect(server: Server, log: Callable[[str], None]) -> AsyncIterator[C
             return
         except Exception as error:
             if limit.expired() and not is_open:
-                raise failures.Silent(seconds) from None
+                raise failures.Unresponsive(seconds) from None
             cause = failures.cause_of(server, await connection._explained(error), statuses)
             causes.append(connection.ending or cause)
         if is_open or not {400, 404, 405}.intersection(statuses):

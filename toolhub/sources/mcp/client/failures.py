@@ -25,7 +25,7 @@ _UNREADABLE = (types.PARSE_ERROR, types.INVALID_REQUEST)
 _RELAYED_LOSS = re.compile(r"(MCP error -\d+: )*(Request( '.*')? timed out|Connection closed)")
 
 
-class Silent(Unreachable):
+class Unresponsive(Unreachable):
     def __init__(self, seconds: float) -> None:
         super().__init__(f"it did not answer within {seconds:g} s")
 
@@ -81,11 +81,12 @@ def of_call(server: Server, error: Exception, statuses: list[int], ending: str) 
         return refusal(f"The source {server.name} refused the call: {cause}.")
     unanswered = f"The call was sent to the source {server.name}, and then {cause}."
     if statuses and statuses[-1] in proxy_errors.STATUSES:
-        return proxy_errors.GatewayError(unanswered)
-    is_answer = type(error) is MCPError and not error.message.startswith(_NO_ANSWER)
-    if is_answer and isinstance(error, MCPError) and error.code not in _UNREADABLE:
+        return proxy_errors.ProxyError(unanswered)
+    if type(error) is MCPError and not (
+        error.message.startswith(_NO_ANSWER) or error.code in _UNREADABLE
+    ):
         is_lost = _RELAYED_LOSS.fullmatch(error.message)
-        return proxy_errors.GatewayError(unanswered) if is_lost else _of_answer(error)
+        return proxy_errors.ProxyError(unanswered) if is_lost else _of_answer(error)
     return OutcomeUnknown(unanswered)
 
 
@@ -93,7 +94,7 @@ def _of_answer(error: MCPError) -> ToolError:
     data = error.data if isinstance(error.data, dict) else {}
     if error.code == types.URL_ELICITATION_REQUIRED:
         asked = data.get("elicitations")
-        return of_questions({"params": one} for one in (asked if isinstance(asked, list) else []))
+        return of_elicitation({"params": one} for one in (asked if isinstance(asked, list) else []))
     if error.code == types.MISSING_REQUIRED_CLIENT_CAPABILITY:
         return ToolError(
             "The tool needs a client that offers more than Toolhub does, such as tasks, "
@@ -102,7 +103,7 @@ def _of_answer(error: MCPError) -> ToolError:
     return ToolError(error.message)
 
 
-def of_questions(requests: Iterable[dict[str, Any]]) -> ToolError:
+def of_elicitation(requests: Iterable[dict[str, Any]]) -> ToolError:
     """Return the error for a server that needs its own requests answered before it goes on."""
     links = [
         f"{asked['url']} ({asked.get('message', 'no reason given')})"

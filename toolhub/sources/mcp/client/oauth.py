@@ -81,7 +81,7 @@ def disconnect(name: str, *, actor: Actor) -> bool:
 
 
 def auth_for(server: Server, callback: str | None = None) -> oauth.UserAuth:
-    """Return what adds a fresh token to each request. It refuses any other server's address."""
+    """Return the httpx `auth` that adds a fresh token to requests for this server alone."""
     return _app(server, callback).auth(server.url, user_id=server.name, account=server.sign_in)
 
 

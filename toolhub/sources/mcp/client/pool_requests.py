@@ -10,12 +10,12 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
-from toolhub.sources.proxy_errors import GatewayError
+from toolhub.sources.proxy_errors import ProxyError
 from toolhub.tools.errors import InvalidResult, NotSent, OutcomeUnknown, ToolError
 
 ERRORS: dict[str, type[BaseException]] = {
     error.__name__: error
-    for error in (NotSent, OutcomeUnknown, GatewayError, InvalidResult, ToolError)
+    for error in (NotSent, OutcomeUnknown, ProxyError, InvalidResult, ToolError)
 }
 
 _pool_socket: socket.socket | None = None

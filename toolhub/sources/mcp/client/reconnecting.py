@@ -67,7 +67,7 @@ class ReconnectingClient:
         accepted: str,
         arguments: dict[str, Any],
         progress: Callable[[dict[str, Any]], None],
-        trace: dict[str, str] | None = None,
+        trace: dict[str, str],
     ) -> dict[str, Any]:
         """Send a call, if the server still describes its tool with the identity `accepted`."""
         self.users += 1
@@ -83,7 +83,7 @@ class ReconnectingClient:
             self.users -= 1
 
     async def _send(
-        self, tool: str, accepted: str, trace: dict[str, str] | None, *call: Any
+        self, tool: str, accepted: str, trace: dict[str, str], *call: Any
     ) -> dict[str, Any]:
         connection, name = await self._usable(), self.server.name
         if not connection.takes_calls:
@@ -109,13 +109,13 @@ class ReconnectingClient:
 
         This gives up before the call's own time limit, while it is sure that nothing was sent.
         """
-        is_hung = isinstance(self._failure, failures.Silent)
+        is_hung = isinstance(self._failure, failures.Unresponsive)
         seconds = min(self.server.timeout * 0.8, SHORTEST_CHECK if is_hung else LONGEST_WAIT)
         try:
             outcome = await asyncio.wait_for(self._checked(), seconds)
         except TimeoutError:
             # Later calls then fail quickly, and leave the pool's processes to other tools.
-            outcome = self._failure if is_hung and self._failure else failures.Silent(seconds)
+            outcome = self._failure if is_hung and self._failure else failures.Unresponsive(seconds)
             self._failure = outcome
         if isinstance(outcome, Unreachable):
             raise NotSent(f"The source {self.server.name} is unavailable: {outcome}.")
@@ -126,7 +126,7 @@ class ReconnectingClient:
         while (connection := self._connection) and connection.takes_calls:
             failure = await self._check(connection)
             # Keep waiting while other calls run, because some servers answer one at a time.
-            if connection.takes_calls and not isinstance(failure, failures.Silent):
+            if connection.takes_calls and not isinstance(failure, failures.Unresponsive):
                 return failure or connection
         self._wanted.set()
         return await asyncio.shield(self._attempt)
@@ -142,7 +142,7 @@ class ReconnectingClient:
         try:
             await asyncio.wait_for(connection.list_tools(), seconds)
         except (TimeoutError, Unreachable) as error:
-            failure = error if isinstance(error, Unreachable) else failures.Silent(seconds)
+            failure = error if isinstance(error, Unreachable) else failures.Unresponsive(seconds)
             is_busy = was_busy or connection.running  # Ending it would leave those calls in doubt.
             if not (is_busy or connection.has_expired):
                 connection.end(str(failure))
@@ -202,10 +202,8 @@ class ReconnectingClient:
         """
         if (seen := jsontext.fingerprint(connection.tools)) != self._reported_listing:
             self._reported_listing, self._observation.tools = seen, connection.tools
-            self._observation.identity, self._observation.error = (
-                self.scrub(connection.identity),
-                "",
-            )
+            self._observation.identity = self.scrub(connection.identity)
+            self._observation.error = ""
 
     def _observe_failure(self, failure: Unreachable) -> None:
         if str(failure) != self._logged:

@@ -37,7 +37,7 @@ async def read(session: ClientSession, includes: Callable[[str], bool]) -> Listi
         # Some servers mark their last page with "", and begin again when they are sent that.
         is_repeat = cursor in cursors and names.issuperset(name for name, _ in page)
         if cursor is None or is_repeat or len(tools) > listing.MAX_TOOLS:
-            return listing.of([{**parts, "name": name} for name, parts in tools.items()])
+            return listing.normalised([{**parts, "name": name} for name, parts in tools.items()])
         names.update(name for name, _ in page)
         cursors.add(cursor)
     raise Unreachable("its list of tools has no last page")
@@ -81,7 +81,7 @@ def _described(tool: dict[str, Any]) -> Described:
     parts = {part: tool[part] for part in listing.PARTS if part in tool}
     while True:
         try:
-            return wire(types.Tool.model_validate({"name": "", "inputSchema": {}, **parts}))
+            return as_json(types.Tool.model_validate({"name": "", "inputSchema": {}, **parts}))
         except ValidationError as error:
             del parts[str(error.errors()[0]["loc"][0])]
 
@@ -109,7 +109,7 @@ async def intercept(message: MCPMessage[ClientSession], call_next: SendNext) -> 
     return {**page, "tools": [accepted(tool) for tool in tools if _is_named(tool)]}
 
 
-def wire(model: Any) -> dict[str, Any]:
+def as_json(model: Any) -> dict[str, Any]:
     dumped: dict[str, Any] = model.model_dump(mode="json", by_alias=True, exclude_none=True)
     return dumped
 

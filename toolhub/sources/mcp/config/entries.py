@@ -80,17 +80,19 @@ class Entry:
         if stated and folded(stated) not in _TRANSPORTS:
             raise Unusable(f'the type "{stated[:40]}" is not one of stdio, http and sse')
         transport = _TRANSPORTS.get(folded(stated))
-        command, url = (
-            self._fields.text("command"),
-            self._fields.text("url", "serverUrl", "httpUrl"),
-        )
+        command = self._fields.text("command")
+        url = self._fields.text("url", "serverUrl", "httpUrl")
         if bool(command) == bool(url):
             raise Unusable('give either "command" or "url"' + ", not both" * bool(url))
         if transport and (transport == "stdio") != bool(command):
             raise Unusable(f'the type {stated} needs "{"url" if command else "command"}"')
-        return self._child(command) if command else self._remote(url, transport or "auto")
+        return (
+            self._stdio_settings(command)
+            if command
+            else self._remote_settings(url, transport or "auto")
+        )
 
-    def _child(self, command: str) -> dict[str, Any]:
+    def _stdio_settings(self, command: str) -> dict[str, Any]:
         expand = self._references.expand
         env = self._passed_on() | self._env_file() | self._fields.table("env")
         for name, value in env.items():
@@ -150,7 +152,7 @@ class Entry:
         values = dotenv_values(stream=io.StringIO(text), interpolate=False)
         return {name: value for name, value in values.items() if value is not None}
 
-    def _remote(self, url: str, transport: str) -> dict[str, Any]:
+    def _remote_settings(self, url: str, transport: str) -> dict[str, Any]:
         url = self._references.expand(url).strip()
         try:
             parts = urlsplit(url)

@@ -36,7 +36,7 @@ def read(path: Path) -> tuple[list[Server], list[str]]:
     taken: set[str] = set()
     for found in sections.entries(path, _parse(path)):
         try:
-            references = References(found.workspace, found.inputs, are_read=not is_toml(path))
+            references = References(found.workspace, found.inputs, expands=not is_toml(path))
             if (entry := Entry(found.fields, references)).is_disabled():
                 notes.append(f"{found.label}: skipped, as the file disables it.")
                 continue

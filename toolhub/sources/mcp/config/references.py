@@ -15,11 +15,11 @@ class Unusable(Exception):
 
 
 class References:
-    def __init__(self, workspace: Path, inputs: dict[str, Any], *, are_read: bool) -> None:
+    def __init__(self, workspace: Path, inputs: dict[str, Any], *, expands: bool) -> None:
         self.workspace = workspace
         self.kept_as_text = False
         """Whether one was left as written, in a file whose client has no references."""
-        self._are_read = are_read
+        self._expands = expands
         self.used: list[str] = []
         """The values that came from the environment or a file, and so may be credentials."""
         self._inputs = inputs
@@ -42,7 +42,7 @@ class References:
                 return found[0]
             return self._places.get(found[1]) or self._value(found[1])
 
-        if self._are_read:
+        if self._expands:
             return _REFERENCE.sub(replace, text)
         self.kept_as_text = self.kept_as_text or bool(_REFERENCE.search(text))
         return text
