@@ -10,6 +10,7 @@ from agents.models import Caller, Person
 from approvals import granting
 from approvals.eligibility import as_reviewer, bar_to_approving, bar_to_rejecting, unconfirmed
 from toolhub.audit.actors import SERVER
+from toolhub.audit.models import Event
 from toolhub.builtin.answers import BadAnswer, read_answers
 from toolhub.calls import damaged_payloads, policies
 from toolhub.calls.models import Call, Decision, Kind
@@ -17,7 +18,7 @@ from toolhub.calls.refusals import Conflict, NotFound, Refusal
 from toolhub.calls.review import judging, quorum
 from toolhub.calls.review.decision_channels import Via, stated
 from toolhub.calls.status import Status
-from toolhub.calls.transitions import locked, record, transition
+from toolhub.calls.transitions import locked_with_policy, record, transition
 from toolhub.database import statements
 
 
@@ -63,11 +64,11 @@ def decide(
 @contextmanager
 def still_open(call_id: UUID, digest: str, reviewer: Person) -> Iterator[Call]:
     """Lock and yield the call, under the current policy, if it is pending and as it was seen."""
-    with locked(call_id) as call:
-        current = policies.in_force(to_start_work=True)
+    with locked_with_policy(call_id) as (call, current):
         if call.status == Status.PENDING and not current.is_rolled_back:
             judging.catch_up(call, current, actor=SERVER)
         if not (obstacle := _obstacle(call, digest, reviewer, current)):
+            call.payload(Kind.VERDICT)  # The reply needs the payloads, and here they cost no trip.
             yield call
             return
     raise obstacle  # Outside the transaction, so that what catching up did is kept.
@@ -125,15 +126,19 @@ def vote(
         confirmed_ago=via.confirmed_ago if via else None,
     )
     cast.reviewer = reviewer
+
+    def as_of(event: Event) -> Decision:
+        cast.seq, cast.created_at = event.seq, event.at
+        return cast
+
+    change["row_for"] = as_of
     required = quorum.tallied(call, call.required, cast)
     if decision == Decision.REJECT:
-        event = transition(call, to=Status.REJECTED, **change)
+        transition(call, to=Status.REJECTED, **change)
     elif quorum.are_met(required):
         met = [one.as_json() for one in required]
-        event = transition(call, to=Status.QUEUED, kind="approved", requirements=met, **change)
+        transition(call, to=Status.QUEUED, kind="approved", requirements=met, **change)
     else:
         waiting = quorum.pending_fields(required, call.held_at or call.created_at)
-        event = record(call, "voted", **waiting, **change)
-    cast.seq, cast.created_at = event.seq, event.at
-    statements.write(statements.insertion(cast))
+        record(call, "voted", **waiting, **change)
     votes.append(cast)

@@ -87,11 +87,12 @@ def _read_call(
 
     Most waits for a person end with nothing changed, and then the `kept` body still serves.
     """
-    caller = caller_with(authorization)
-    call = access.find_call(caller, call_id)
-    if kept and (body := kept.get(_state_of(call))):
-        return body
-    return replies.call_reply(call, base, caller).model_dump_json().encode()
+    with access.reading_ahead(call_id, with_content=not kept):
+        caller = caller_with(authorization)
+        call = access.find_call(caller, call_id)
+        if kept and (body := kept.get(_state_of(call))):
+            return body
+        return replies.call_reply(call, base, caller).model_dump_json().encode()
 
 
 class AlwaysJSON(BaseContentNegotiation):

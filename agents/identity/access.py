@@ -6,7 +6,7 @@ groups. Every reader starts from `visible_calls`, or from the `scope` that it is
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from uuid import UUID
 
@@ -15,8 +15,9 @@ from django.db.models import QuerySet
 from agents.models import Agent, Caller, Person, Role
 from toolhub.calls.actions import cancellation
 from toolhub.calls.models import Batch, Call
+from toolhub.calls.models.calls import decisions_of, payloads_of
 from toolhub.calls.refusals import Forbidden, NotFound
-from toolhub.database.statements import Select
+from toolhub.database.statements import Select, read_ahead
 from toolhub.history.filter_conditions import Indexed, having
 from toolhub.history.scopes import scope_of
 
@@ -95,6 +96,12 @@ def find_call(caller: Caller, call_id: UUID | str) -> Call:
         if sees_call(caller, call):
             return call
     raise NotFound(NO_SUCH_CALL)
+
+
+def reading_ahead(call_id: UUID, *, with_content: bool) -> AbstractContextManager[None]:
+    """Read a call for `find_call`, and perhaps what a reply shows of it, with the next query."""
+    queries = [_with_id, payloads_of, decisions_of] if with_content else [_with_id]
+    return read_ahead(*[(query, [call_id]) for query in queries])
 
 
 def call_id_in(text: UUID | str) -> UUID:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 from uuid import UUID
 
 if TYPE_CHECKING:
+    from django.db.models import Model
+
     from toolhub.audit.actors import Actor
     from toolhub.audit.models import Event
     from toolhub.calls.actions.attempts import WorkerIdentity
@@ -17,6 +19,9 @@ if TYPE_CHECKING:
 
 after_event: list[Callable[["Call", "Event"], None]] = []
 """Called after every event of a call, in its transaction."""
+
+after_event_if_any: dict[type["Model"], Callable[["Call", "Event"], None]] = {}
+"""Called likewise, but only while that model has rows, which the event's own write finds out."""
 
 erase_copies: list[Callable[["Call"], None]] = []
 """Called as a call is erased, in that transaction, to erase any copy of its content."""

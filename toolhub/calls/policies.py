@@ -8,9 +8,10 @@ from django.db.models import Exists, QuerySet
 
 from toolhub.audit import witness
 from toolhub.audit.models import Checkpoint
+from toolhub.audit.signatures import Signed
 from toolhub.calls.models import Installation, PolicyVersion
 from toolhub.database.locks import AdvisoryLock
-from toolhub.database.statements import Select
+from toolhub.database.statements import Query, Select
 from toolhub.policy.evaluation import EMPTY, Policy
 from toolhub.policy.parsing import load
 
@@ -41,16 +42,18 @@ class InForce:
         return _parsed(self.number, self.digest) if self.number else EMPTY
 
 
-def in_force(*, to_start_work: bool = False) -> InForce:
+def query(seen: Signed | None = None) -> Query:
+    """Return the query that `in_force` makes, for `read_ahead`."""
+    return _state, (seen.says["number"], seen.signature) if seen else (0, "")
+
+
+def in_force(seen: Signed | None = None) -> InForce:
     """Read the policy's version and the pause switch, in one query.
 
-    With `to_start_work`, it also detects a rollback, by looking for the newest checkpoint that this
-    machine has seen.
+    Whoever could start or end a call gives `witness.newest()`, so that it also detects a rollback.
     """
     global _was_paused
-    seen = witness.newest() if to_start_work else None
-    looked_for = (seen.says["number"], seen.signature) if seen else (0, "")
-    [(number, digest, is_paused, has_it)] = _state(*looked_for)
+    [(number, digest, is_paused, has_it)] = _state(*query(seen)[1])
     _was_paused = is_paused
     is_rolled_back = bool(seen and not has_it and witness.is_unrecorded(seen))
     return InForce(number or 0, digest or "", is_paused, is_rolled_back)

@@ -143,7 +143,7 @@ def sweep() -> None:
 
 def follow_policy(actor: Actor = SWEEP) -> int:
     """Bring waiting calls under the policy in force and their agents' teams. Return how many."""
-    current = policies.in_force(to_start_work=True)
+    current = policies.in_force(witness.newest())
     if current.is_rolled_back:
         return 0  # A call that was denied here would be said not to have run.
     if not _any_behind(current.number):
@@ -185,7 +185,8 @@ def free_slots() -> None:
 
 def deny_unrunnable() -> None:
     """Deny queued calls whose tool or agent is gone or disabled, as no worker may look at them."""
-    _unrunnable.each(lambda call: attempts.recheck(call, actor=SWEEP))
+    seen = witness.newest()
+    _unrunnable.each(lambda call: attempts.recheck(call, policies.in_force(seen), actor=SWEEP))
 
 
 def redispatch() -> None:

@@ -4,31 +4,35 @@ Take the call with `locked`. Then use `transition` to change its status, or `rec
 change. Nothing else writes a status or a call's event.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from itertools import compress
 from typing import Any
 from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.utils import timezone
 
-from toolhub.audit import events
+from toolhub.audit import events, witness
 from toolhub.audit.actors import Actor
 from toolhub.audit.models import Event
 from toolhub.broker import wakeups
 from toolhub.broker.wakeups import Wakeup
-from toolhub.calls import hooks, locks
+from toolhub.calls import hooks, locks, policies
 from toolhub.calls.crypto import salted_hash
 from toolhub.calls.models import Call, Payload, stated_columns
+from toolhub.calls.models.calls import payloads_of
 from toolhub.calls.status import SUBMITTED, TRANSITIONS, UNFINISHED, IllegalTransition, Status
 from toolhub.database import statements
 
 FIRST_REDISPATCH = timedelta(seconds=2)
 
 Payloads = Mapping[Any, Any]
+RowFor = Callable[[Event], Model]
+"""Returns a new row that is to be stored in the same write as the event."""
 
 
 def _for_update(call_id: UUID, *, wait: bool) -> QuerySet[Call]:
@@ -54,6 +58,20 @@ def locked(call_id: UUID | str, *, wait: bool = True) -> Iterator[Call]:
         yield found[0]
 
 
+@contextmanager
+def locked_with_policy(
+    call_id: UUID, *ahead: statements.Select[Any]
+) -> Iterator[tuple[Call, policies.InForce]]:
+    """Do as `locked` for work that could start the call, and also yield the policy in force.
+
+    The queries `ahead` take the call's id, and are read in the same trip as the call.
+    """
+    seen = witness.newest()
+    others = [(query, [call_id]) for query in (payloads_of, *ahead)]
+    with statements.read_ahead(policies.query(seen), *others), locked(call_id) as call:
+        yield call, policies.in_force(seen)
+
+
 def transition(
     call: Call,
     *,
@@ -62,6 +80,7 @@ def transition(
     kind: str | None = None,
     payloads: Payloads | None = None,
     data: Mapping[str, Any] | None = None,
+    row_for: RowFor | None = None,
     moves: Mapping[str, set[Status]] = TRANSITIONS,
     may_have_notes: bool = True,
     **changes: Any,
@@ -76,7 +95,7 @@ def transition(
     data = {**(data or {}), "from": call.status}
     if call.status == Status.RUNNING and may_have_notes:
         data = {**data, **stated_columns.of_notes(call)}
-    event = _write(call, kind or to.value, actor, payloads or {}, data, changes)
+    event = _write(call, kind or to.value, actor, payloads or {}, data, changes, row_for)
     if data["from"] == Status.RUNNING and not call.held_until:
         locks.wake_waiting(call)
     if to == Status.QUEUED or (to == Status.PENDING and call.awaits_preview):
@@ -93,12 +112,13 @@ def record(
     actor: Actor,
     payloads: Payloads | None = None,
     data: Mapping[str, Any] | None = None,
+    row_for: RowFor | None = None,
     **changes: Any,
 ) -> Event:
     """Change a `locked` call in a way that leaves its status as it is."""
     if "status" in changes:
         raise IllegalTransition("Only `transition` writes a status.")
-    return _write(call, kind, actor, payloads or {}, data or {}, changes)
+    return _write(call, kind, actor, payloads or {}, data or {}, changes, row_for)
 
 
 def default_expiry() -> datetime:
@@ -140,6 +160,7 @@ def _write(
     payloads: Payloads,
     data: Mapping[str, Any],
     changes: dict[str, Any],
+    row_for: RowFor | None,
 ) -> Event:
     seq = call.revision + 1
     rows = Payload.encode(call.id, payloads).values()
@@ -167,11 +188,13 @@ def _write(
         own, call.stored = statements.insertion(call), []
     else:
         own = statements.update(call, [*changes, "revision", "head"], revision=seq - 1)
-    if not events.store(event, *([statements.insertion(*rows)] if rows else []), own):
+    writes = [statements.insertion(*rows)] if rows else []
+    writes += [statements.insertion(row_for(event))] if row_for else []
+    if not (found := events.store(event, *writes, own, probes=hooks.after_event_if_any)):
         raise IllegalTransition("The call was changed without holding its lock.")
     if "stored" in vars(call):
         call.stored += rows
-    for listener in hooks.after_event:
+    for listener in *compress(hooks.after_event_if_any.values(), found[1:]), *hooks.after_event:
         listener(call, event)
     if seq > 1:  # Nobody can be waiting for a call that they have not been told of.
         wakeups.send(Wakeup("finished" if call.finished else "changed", str(call.id)))

@@ -5,7 +5,8 @@ it. On PostgreSQL these are also prepared, so that each is planned once for a co
 ORM for everything that is not on the path of every call.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from functools import cache, cached_property
 from types import NoneType
@@ -20,6 +21,7 @@ from pydantic_core import from_json
 from toolhub.database.django_internals import CompiledQuery, Instance, compile_query, run, unsaved
 
 Row = TypeVar("Row")
+Value = str | int | UUID | datetime
 
 # Django would pass a value of this type to this kind of field unchanged, or as `_adapted` does.
 _KINDS = {
@@ -52,23 +54,26 @@ class Select(Generic[Row]):
     def __init__(self, query: Callable[..., QuerySet[Any, Row]]) -> None:
         self._query = query
 
-    def __call__(self, *values: str | int | UUID | datetime) -> list[Row]:
+    def __call__(self, *values: Value) -> list[Row]:
         database = connections[DEFAULT_DB_ALIAS]
-        sql, parameters, arity, _, converters, build, locks_rows = self.compiled
-        if len(values) != arity:
-            raise TypeError(f"This query takes {arity} values, but was given {len(values)}.")
+        *_, converters, build, locks_rows = self.compiled
         is_sqlite = database.vendor == "sqlite"
         if locks_rows and not is_sqlite and database.get_autocommit():
             raise TransactionManagementError("A query that locks rows needs a transaction.")
-        bound = [_adapted(values[place], kind, database) for place, kind in parameters]
         found = []
-        for fetched in run(database, sql, bound):
+        for fetched in run(database, *self.statement(values, database)):
             row = from_json(fetched[0]) if is_sqlite else list(fetched)
             for place, convert, column in converters:
                 if row[place] is not None:
                     row[place] = convert(row[place], column, database)
             found.append(build(row))
         return found
+
+    def statement(self, values: Sequence[Value], database: Any) -> Statement:
+        sql, parameters, arity, *_ = self.compiled
+        if len(values) != arity:
+            raise TypeError(f"This query takes {arity} values, but was given {len(values)}.")
+        return Statement(sql, [_adapted(values[at], kind, database) for at, kind in parameters])
 
     @cached_property
     def compiled(self) -> CompiledQuery:
@@ -79,6 +84,28 @@ class Select(Generic[Row]):
         names = ", ".join(f"column{place}" for place in range(query.width))
         sql = f"WITH found ({names}) AS ({query.sql}) SELECT json_array({names}) FROM found"
         return query._replace(sql=sql)
+
+
+Query = tuple[Select[Any], Sequence[Value]]
+
+
+@contextmanager
+def read_ahead(*queries: Query) -> Iterator[None]:
+    """Save a trip to PostgreSQL for each of these queries, which the block is likely to make.
+
+    They are sent with the block's first statement and run after it, so they see all that they would
+    have seen, such as what was committed while it waited for a lock. Their answers serve once, and
+    only until any other statement is sent. SQLite makes no trips, so there this does nothing.
+    """
+    database: Any = connections[DEFAULT_DB_ALIAS]
+    if database.vendor == "sqlite":
+        yield
+        return
+    database.read_ahead([select.statement(values, database) for select, values in queries])
+    try:
+        yield
+    finally:
+        database.read_ahead(())
 
 
 def _adapted(value: Any, kind: type, database: Any) -> Any:
@@ -154,8 +181,12 @@ def update(row: Model, names: Iterable[str], **expected: Any) -> Statement:
     return Statement(sql, _saved(changed + compared, given, connections[DEFAULT_DB_ALIAS]))
 
 
-def write(*writes: Statement) -> bool:
-    """Run writes to different rows, in one trip on PostgreSQL. Return whether the last matched."""
+def write(*writes: Statement, probes: Iterable[type[Model]] = ()) -> tuple[Any, ...]:
+    """Run writes to different rows, in one trip on PostgreSQL.
+
+    Return an empty tuple if the last matched no row. Otherwise it has a 1, and then whether each
+    model in `probes` has any rows.
+    """
     database = connections[DEFAULT_DB_ALIAS]
     *others, last = writes
     if database.vendor == "postgresql" and others:
@@ -164,7 +195,8 @@ def write(*writes: Statement) -> bool:
         others, last = [], Statement(f"WITH {steps} {last.sql}", values)
     for one in others:
         run(database, *one)
-    return bool(run(database, f"{last.sql} RETURNING 1", last.values))
+    tests = "".join([f", EXISTS (SELECT 1 FROM {model._meta.db_table})" for model in probes])
+    return next(iter(run(database, f"{last.sql} RETURNING 1{tests}", last.values)), ())
 
 
 class _Column:

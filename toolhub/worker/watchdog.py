@@ -20,6 +20,7 @@ from toolhub.calls.models import Call
 from toolhub.worker.children import kill_group
 
 _LONGEST_SLEEP = 3600.0
+_GATHERING_SECONDS = 0.05  # Or a busy pool would wake this thread twice for every call.
 
 
 class Deadline(NamedTuple):
@@ -39,6 +40,8 @@ def post(watchdog: socket.socket, call: Call, at: datetime | None) -> None:
 class Watchdog:
     def __init__(self, reports_fd: int) -> None:
         self._inbox, self._outbox = socket.socketpair(type=socket.SOCK_DGRAM)
+        # The default of macOS is 4 KiB, past which it drops messages.
+        self._inbox.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 256 * 1024)
         self._reports = socket.socket(fileno=os.dup(reports_fd))
         self._deadlines: dict[int, Deadline] = {}
 
@@ -55,7 +58,9 @@ class Watchdog:
             left = _LONGEST_SLEEP if pid is None else self._deadlines[pid].at - time.monotonic()
             # Everything that has arrived is read before any kill: it may withdraw the deadline.
             if arrivals.poll(1000 * min(max(left, 0), _LONGEST_SLEEP)):
-                self._read()
+                time.sleep(_GATHERING_SECONDS)
+                while arrivals.poll(0):
+                    self._read()
             elif pid is not None and left <= 0:
                 self._kill(pid, self._deadlines.pop(pid))
 

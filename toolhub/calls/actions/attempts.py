@@ -2,12 +2,14 @@
 
 import logging
 import os
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
 from django.conf import settings
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from toolhub.audit.actors import Actor
@@ -16,9 +18,11 @@ from toolhub.calls.actions import retries
 from toolhub.calls.deployment import catalogue, declared_tools
 from toolhub.calls.messages import INVALID_RESULT, TOOL_DISABLED
 from toolhub.calls.models import Call, Kind, Payload, Registration
+from toolhub.calls.models.calls import decisions_of
 from toolhub.calls.review import judging, previews, quorum
 from toolhub.calls.status import TRANSITIONS, WAITING, Status
-from toolhub.calls.transitions import locked, record, transition
+from toolhub.calls.transitions import locked, locked_with_policy, record, transition
+from toolhub.database.statements import Select
 from toolhub.tools import jsontext
 from toolhub.tools.tool import Tool
 
@@ -82,14 +86,24 @@ def lease_end() -> datetime:
     return timezone.now() + timedelta(seconds=settings.LEASE_SECONDS)
 
 
+@Select
+def _registration_for(call_id: UUID) -> QuerySet[Registration]:
+    return Registration.objects.filter(name=Call.objects.filter(id=call_id).values("tool")[:1])
+
+
+def locked_to_start(call_id: UUID) -> AbstractContextManager[tuple[Call, policies.InForce]]:
+    """Lock a call, and read with it all that `recheck` needs."""
+    return locked_with_policy(call_id, _registration_for, decisions_of)
+
+
 @judging.repeatable
 def claim(call_id: UUID, worker: WorkerIdentity) -> tuple[Call, Tool] | None:
     """Take a call for this process, to run it or, if it `awaits_preview`, to preview it."""
-    with locked(call_id) as call:
+    with locked_to_start(call_id) as (call, current):
         is_due = call.status == Status.QUEUED or (call.status in WAITING and call.awaits_preview)
         if call.is_caller_run or not is_due:
             return None
-        if not recheck(call, actor=worker.actor) or not (tool := _loaded_tool(call)):
+        if not recheck(call, current, actor=worker.actor) or not (tool := _loaded_tool(call)):
             return None
         if call.awaits_preview:
             is_claimed = previews.claim(call, worker.id, actor=worker.actor)
@@ -103,15 +117,14 @@ def claim(call_id: UUID, worker: WorkerIdentity) -> tuple[Call, Tool] | None:
     return (call, tool) if is_claimed else None
 
 
-def recheck(call: Call, *, actor: Actor) -> bool:
+def recheck(call: Call, current: policies.InForce, *, actor: Actor) -> bool:
     """Return whether a worker, or its caller, may go on with a `locked`, waiting call.
 
     A call that can no longer run as it stands is expired, denied or sent back to review.
     """
-    current = policies.in_force(to_start_work=True)
     if current.is_rolled_back:
         return False
-    registration = catalogue.registration_of(call.tool)
+    registration = next(iter(_registration_for(call.id)), None) or Registration(name=call.tool)
     if call.is_overdue:
         transition(call, to=Status.EXPIRED, actor=actor)
         return False

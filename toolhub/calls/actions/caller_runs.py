@@ -13,7 +13,8 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from toolhub.calls import damaged_payloads, locks
+from toolhub.audit import witness
+from toolhub.calls import damaged_payloads, locks, policies
 from toolhub.calls.actions import attempts, submission
 from toolhub.calls.actions.attempts import Outcome
 from toolhub.calls.crypto import keyed_hash, salted_hash
@@ -57,10 +58,13 @@ def submit(
 ) -> Submitted:
     """Accept a call that its caller runs, and claim it if it can start now."""
     frozen: dict[str, Any] = {}
+    seen = witness.newest()
 
     def start(call: Call, arguments: Arguments) -> None:
         frozen.update(arguments.frozen)
-        if call.status == Status.QUEUED and attempts.recheck(call, actor=agent.actor):
+        if call.status != Status.QUEUED:
+            return
+        if attempts.recheck(call, policies.in_force(seen), actor=agent.actor):
             attempts.start(call, actor=agent.actor, **_lease(call, wanted))
 
     # In one transaction, so that no identical request can rejoin the call and take it first.
@@ -102,13 +106,13 @@ def claim(call_id: UUID, wanted: Claim) -> tuple[Call, dict[str, Any]]:
 @judging.repeatable
 def _take(seen: Call, wanted: Claim, fresh: previews.Preview | None) -> Call:
     """Do what can be done for a claim. It raises no refusal, which would undo a denial too."""
-    with locked(seen.id) as call:
+    with attempts.locked_to_start(seen.id) as (call, current):
         actor = call.agent.actor
         if call.frozen_digest != seen.frozen_digest:
             return call
         if _holds(call, wanted.token):
             _renew(call, wanted.lease_seconds)
-        elif call.status == Status.QUEUED and attempts.recheck(call, actor=actor):
+        elif call.status == Status.QUEUED and attempts.recheck(call, current, actor=actor):
             changes = _lease(call, wanted)
             if fresh:
                 changes["lock"] = call.lock = locks.lock_for(fresh)
@@ -123,9 +127,9 @@ def _take(seen: Call, wanted: Claim, fresh: previews.Preview | None) -> Call:
 
 @judging.repeatable
 def _fail_unrun(call_id: UUID, error: ArgumentsChanged) -> Call:
-    with locked(call_id) as call:
+    with attempts.locked_to_start(call_id) as (call, current):
         actor = call.agent.actor
-        is_due = call.status == Status.QUEUED and attempts.recheck(call, actor=actor)
+        is_due = call.status == Status.QUEUED and attempts.recheck(call, current, actor=actor)
         if is_due and attempts.start(call, actor=actor):
             unrun = {Kind.ERROR: {"type": ARGUMENTS_CHANGED, "message": str(error)}}
             attempts.record_outcome(call, call.attempt, Outcome(Status.FAILED, unrun), actor=actor)

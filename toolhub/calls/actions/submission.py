@@ -28,7 +28,7 @@ from toolhub.calls.review import frozen_arguments, grants, judging, previews, qu
 from toolhub.calls.review.verdicts import Stance, Verdict
 from toolhub.calls.status import Status
 from toolhub.calls.transitions import locked
-from toolhub.database.statements import Select, new
+from toolhub.database.statements import Select, new, read_ahead
 from toolhub.tools import jsontext
 from toolhub.tools.arguments.parser import Arguments
 from toolhub.tools.arguments.screening import Screening, screen
@@ -269,9 +269,10 @@ def _verdict(call: Call, draft: Draft) -> Verdict:
     lately = call.created_at - duplicates.REJECTION_MEMORY
     about = call.agent_id, call.tool, call.fingerprint, call.created_at, lately
     # The guess spares an allowed call the count of pending calls, and a pending one a query.
-    early = _circumstances(*about) if draft.case.likely_effect(stance) == "ask" else None
-    [(is_enabled, call.awaits_preview, *_)] = early or _tool_switch(call.tool)
-    verdict = judging.judge(call, stance, draft.case)
+    with read_ahead(policies.query()):
+        early = _circumstances(*about) if draft.case.likely_effect(stance) == "ask" else None
+        [(is_enabled, call.awaits_preview, *_)] = early or _tool_switch(call.tool)
+        verdict = judging.judge(call, stance, draft.case)
     if not is_enabled:
         return _refused(verdict, TOOL_DISABLED)
     if verdict.effect != "ask":

@@ -264,7 +264,7 @@ class Call(models.Model):
     @cached_property
     def stored(self) -> list["Payload"]:
         """Return every payload up to this revision, oldest first."""
-        return _payloads(self.id, self.revision)
+        return [one for one in payloads_of(self.id) if one.seq <= self.revision]
 
     def payload(self, kind: str, *, seq: int | None = None) -> "Payload | None":
         """Return the latest payload of a kind, or the one that event `seq` wrote."""
@@ -280,7 +280,8 @@ class Call(models.Model):
     @cached_property
     def votes(self) -> list["Decision"]:
         """Return every decision, oldest first, including those that no longer count."""
-        return _decisions(self.id, self.revision) if self.reviewed else []
+        found = decisions_of(self.id) if self.reviewed else []
+        return [one for one in found if one.seq <= self.revision]
 
 
 class Kind(models.TextChoices):
@@ -411,11 +412,7 @@ class Progress(models.Model):
         return f"{self.kind} #{self.number}"
 
 
-_payloads = Select(
-    lambda call, seq: Payload.objects.filter(call=call, seq__lte=seq).defer("terms").order_by("seq")
-)
-_decisions = Select(
-    lambda call, seq: (
-        Decision.objects.filter(call=call, seq__lte=seq).select_related("reviewer").order_by("seq")
-    )
+payloads_of = Select(lambda call: Payload.objects.filter(call=call).defer("terms").order_by("seq"))
+decisions_of = Select(
+    lambda call: Decision.objects.filter(call=call).select_related("reviewer").order_by("seq")
 )

@@ -1,6 +1,7 @@
 """The PostgreSQL backend: prepared statements, a quick health check, and one outage error."""
 
 import select
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -88,7 +89,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return super().chunked_cursor()
 
     def create_cursor(self, name: Any = None) -> Any:
+        self.read_ahead(())  # The cursor's statement could write, or wait for a lock.
         return with_quick_times(super().create_cursor(name))
+
+    def read_ahead(self, queries: Sequence[tuple[str, list[Any]]]) -> None:
+        if self.connection is not None:
+            self._prepared.ahead, self._prepared.answers = queries, {}
 
     def run(self, sql: str, values: list[Any]) -> list[tuple[Any, ...]]:
         return self._prepared.run(sql, values)

@@ -1,10 +1,12 @@
 """Run prepared statements through psycopg's wrapper of libpq.
 
 A cursor releases the GIL several times a query, and under load each release is a switch between
-threads. Here a query is one call. This is the only module that uses psycopg's undocumented names,
-which tests/test_library_internals.py lists.
+threads. Here a query is one call, and several can share one trip to the server. This is the only
+module that uses psycopg's undocumented names, which tests/test_library_internals.py lists.
 """
 
+import select
+from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
@@ -32,14 +34,20 @@ class Prepared:
     """The prepared statements of one connection."""
 
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self.ahead: Sequence[tuple[str, list[Any]]] = ()
+        """The queries to send behind the next statement."""
+        self.answers: dict[str, tuple[list[Any], pq.abc.PGresult]] = {}
+        """Their values and results, by their text. Any other statement makes them out of date."""
         self._connection, self._libpq = connection, connection.pgconn
+        self._execute, self._send = self._libpq.exec_prepared, self._libpq.send_query_prepared
         self._names: dict[str, bytes] = {}
         self._numbers = count()
         self._transformer = Transformer(with_quick_times(psycopg.Cursor(connection)))
 
     def run(self, sql: str, values: list[Any]) -> list[tuple[Any, ...]]:
-        texts: Any = self._transformer.dump_sequence(values, [PyFormat.TEXT] * len(values))
-        result = self._checked(self._send(sql, texts))
+        asked_with, result = self.answers.pop(sql, (None, None))
+        if result is None or asked_with != values:
+            result = self._ask(sql, values)
         if not result.ntuples:
             return []
         self._transformer.set_pgresult(result)
@@ -48,24 +56,61 @@ class Prepared:
         return rows
 
     def commit(self) -> None:
+        self.answers = {}
         if self.has_begun:
             self._checked(self._libpq.exec_(b"COMMIT"))
-
-    def _send(self, sql: str, texts: list[Any]) -> pq.abc.PGresult:
-        name = self._names.get(sql) or self._prepare(sql, len(texts))
-        if self._connection.autocommit or self.has_begun:
-            return self._libpq.exec_prepared(name, texts)
-        return self._libpq.exec_(self._beginning(name, texts))
 
     @property
     def has_begun(self) -> bool:
         return self._libpq.transaction_status != pq.TransactionStatus.IDLE
 
-    def _beginning(self, name: bytes, texts: list[Any]) -> bytes:
-        """Return SQL that begins a transaction and runs its first statement, in one trip."""
-        quote = pq.Escaping(self._libpq).escape_literal
-        literals = b", ".join(b"NULL" if text is None else quote(text) for text in texts)
-        return b"BEGIN; EXECUTE %s%s" % (name, literals and b"(%s)" % literals)
+    def _ask(self, sql: str, values: list[Any]) -> pq.abc.PGresult:
+        """Send a statement in one trip with a `BEGIN` that is due, and the queries `ahead`."""
+        later, self.ahead, self.answers = self.ahead, (), {}
+        begins = not (self._connection.autocommit or self.has_begun)
+        if not (begins or later):
+            return self._checked(self._execute(*self._encoded(sql, values)))
+        statements = [("BEGIN", [])] * begins + [(sql, values), *later]
+        results = self._pipelined([self._encoded(*one) for one in statements])
+        own, *others = [*map(self._checked, results)][begins:]
+        for (text, given), result in zip(later, others, strict=True):
+            self.answers[text] = given, result
+        return own
+
+    def _pipelined(self, statements: list[tuple[bytes, Any]]) -> list[pq.abc.PGresult]:
+        libpq, results = self._libpq, []
+        try:
+            libpq.enter_pipeline_mode()
+            for statement in statements:
+                self._send(*statement)
+            libpq.pipeline_sync()
+            while libpq.flush():
+                self._wait(select.POLLIN | select.POLLOUT)
+            while (result := self._next_result()).status != pq.ExecStatus.PIPELINE_SYNC:
+                results.append(result)
+            libpq.exit_pipeline_mode()
+        except BaseException:
+            self._connection.close()  # Or later statements would get the results of these.
+            raise
+        return results
+
+    def _next_result(self) -> pq.abc.PGresult:
+        while self._libpq.status == pq.ConnStatus.OK:
+            if self._libpq.is_busy():
+                self._wait(select.POLLIN)
+            elif (result := self._libpq.get_result()) is not None:  # None ends each statement.
+                return result
+        raise psycopg.OperationalError(self._libpq.get_error_message())
+
+    def _wait(self, events: int) -> None:
+        socket = select.poll()
+        socket.register(self._libpq.socket, events)
+        socket.poll()
+        self._libpq.consume_input()
+
+    def _encoded(self, sql: str, values: list[Any]) -> tuple[bytes, Any]:
+        texts = self._transformer.dump_sequence(values, [PyFormat.TEXT] * len(values))
+        return self._names.get(sql) or self._prepare(sql, len(values)), texts
 
     def _prepare(self, sql: str, size: int) -> bytes:
         name = b"toolhub_%d" % next(self._numbers)
@@ -95,8 +140,12 @@ class Unprepared(Prepared):
     no prepared statement, and no cursor that outlives its transaction. The caller calls `begin`.
     """
 
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        super().__init__(connection)
+        self._execute, self._send = self._libpq.exec_params, self._libpq.send_query_params
+
     def begin(self, first_statements: str) -> None:
         self._checked(self._libpq.exec_(f"BEGIN; {first_statements}".encode()))
 
-    def _send(self, sql: str, texts: list[Any]) -> pq.abc.PGresult:
-        return self._libpq.exec_params(_numbered(sql, len(texts)), texts)
+    def _prepare(self, sql: str, size: int) -> bytes:
+        return _numbered(sql, size)
