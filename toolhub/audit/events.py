@@ -1,11 +1,9 @@
 """Build events and write them to the record."""
 
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Model
 from django.utils import timezone
 
 from toolhub.audit import keys
@@ -39,14 +37,11 @@ def is_genuine(event: Event) -> bool:
     return event.tag == keys.tag_of(hash_of(event.body))
 
 
-def store(event: Event, *changes: Statement, probes: Iterable[type[Model]] = ()) -> tuple[Any, ...]:
-    """Write an event with its changes, and return what `statements.write` does.
-
-    The caller must have locked the event's chain.
-    """
+def store(event: Event, *changes: Statement) -> None:
+    """Write an event with its changes. The caller must have locked the event's chain."""
     if not transaction.get_connection().in_atomic_block:
         raise RuntimeError("An event must be written in the transaction of its change.")
-    return statements.write(statements.insertion(event), *changes, probes=probes)
+    statements.write(statements.insertion(event), *changes)
 
 
 def log(chain: str, kind: str, /, *, actor: Actor, **data: Any) -> Event:

@@ -6,12 +6,14 @@ that is repeated on a timer is listed in `toolhub.server.jobs` instead.
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import TYPE_CHECKING
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-if TYPE_CHECKING:
-    from django.db.models import Model
+from django.db.models import Exists, Model
 
+if TYPE_CHECKING:
     from toolhub.audit.actors import Actor
     from toolhub.audit.models import Event
     from toolhub.calls.actions.attempts import WorkerIdentity
@@ -20,8 +22,8 @@ if TYPE_CHECKING:
 after_event: list[Callable[["Call", "Event"], None]] = []
 """Called after every event of a call, in its transaction."""
 
-after_event_if_any: dict[type["Model"], Callable[["Call", "Event"], None]] = {}
-"""Called likewise, but only while that model has rows, which the event's own write finds out."""
+after_event_if_any: dict[type[Model], Callable[["Call", "Event"], None]] = {}
+"""Called likewise, but skipped while none of these models has a row. See `is_listened_to`."""
 
 erase_copies: list[Callable[["Call"], None]] = []
 """Called as a call is erased, in that transaction, to erase any copy of its content."""
@@ -40,3 +42,8 @@ tasks: dict[str, Callable[[UUID, "WorkerIdentity", int], None]] = {}
 
 Each is given the id in the message, the worker, and the size of its pool.
 """
+
+
+def is_listened_to() -> Any:
+    """Return `Call.is_listened_to` as a column for a query that is made anyway."""
+    return reduce(or_, [Exists(model._default_manager.all()) for model in after_event_if_any])

@@ -7,7 +7,6 @@ change. Nothing else writes a status or a call's event.
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime, timedelta
-from itertools import compress
 from typing import Any
 from uuid import UUID
 
@@ -37,7 +36,8 @@ RowFor = Callable[[Event], Model]
 
 def _for_update(call_id: UUID, *, wait: bool) -> QuerySet[Call]:
     rows = Call.objects.select_for_update(of=("self",), no_key=True, skip_locked=not wait)
-    return rows.select_related("agent").filter(id=call_id)
+    rows = rows.select_related("agent").filter(id=call_id)
+    return rows.annotate(is_listened_to=hooks.is_listened_to())
 
 
 _locking = statements.Select(lambda call_id: _for_update(call_id, wait=True))
@@ -190,11 +190,11 @@ def _write(
         own = statements.update(call, [*changes, "revision", "head"], revision=seq - 1)
     writes = [statements.insertion(*rows)] if rows else []
     writes += [statements.insertion(row_for(event))] if row_for else []
-    if not (found := events.store(event, *writes, own, probes=hooks.after_event_if_any)):
-        raise IllegalTransition("The call was changed without holding its lock.")
+    events.store(event, *writes, own)
     if "stored" in vars(call):
         call.stored += rows
-    for listener in *compress(hooks.after_event_if_any.values(), found[1:]), *hooks.after_event:
+    optional = hooks.after_event_if_any.values() if call.is_listened_to else ()
+    for listener in *optional, *hooks.after_event:
         listener(call, event)
     if seq > 1:  # Nobody can be waiting for a call that they have not been told of.
         wakeups.send(Wakeup("finished" if call.finished else "changed", str(call.id)))

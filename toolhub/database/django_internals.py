@@ -101,7 +101,9 @@ def compile_query(make_query: Callable[..., QuerySet[Any, Any]]) -> CompiledQuer
             for place, (steps, column) in compiler.get_converters(columns).items()
             for convert in steps
         ],
-        build=_model_builder(compiler.klass_info, columns) if gives_models else tuple,
+        build=_model_builder(compiler.klass_info, columns, compiler.annotation_col_map)
+        if gives_models
+        else tuple,
         locks_rows=rows.query.select_for_update,
     )
 
@@ -116,7 +118,6 @@ def _check_methods(rows: Any) -> None:
     query, gives = rows.query, rows._iterable_class
     is_used = {
         "values(), or a flat or named list": gives not in (ModelIterable, ValuesListIterable),
-        "annotations on models": gives is ModelIterable and query.annotation_select,
         "prefetch_related()": rows._prefetch_related_lookups,
         "another database": rows.db != DEFAULT_DB_ALIAS,
         "distinct()": query.distinct,
@@ -154,7 +155,9 @@ def _lookups(node: Any) -> Iterator[Any]:
         yield from _lookups(part)
 
 
-def _model_builder(described: dict[str, Any], columns: list[Any]) -> Callable[[list[Any]], Any]:
+def _model_builder(
+    described: dict[str, Any], columns: list[Any], annotations: dict[str, int]
+) -> Callable[[list[Any]], Any]:
     """Return a function that builds a model from a row as unpickling would, without `__init__`."""
     model, places = described["model"], described["select_fields"]
     if described.get("reverse"):
@@ -165,7 +168,7 @@ def _model_builder(described: dict[str, Any], columns: list[Any]) -> Callable[[l
     first, primary_key = places[0], places[names.index(model._meta.pk.attname)]
     assert places == list(range(first, first + len(places)))
     related = [
-        (one["field"].cache_name, _model_builder(one, columns))
+        (one["field"].cache_name, _model_builder(one, columns, {}))
         for one in described.get("related_klass_infos", ())
     ]
 
@@ -177,6 +180,8 @@ def _model_builder(described: dict[str, Any], columns: list[Any]) -> Callable[[l
         for name, build_other in related:
             state.fields_cache[name] = build_other(row)
         vars(found).update(zip(names, row[first:], strict=False), _state=state)
+        for name, place in annotations.items():
+            setattr(found, name, row[place])
         return found
 
     return build
@@ -192,7 +197,9 @@ def unsaved(model: type[Instance], columns: dict[str, Any]) -> Instance:
 _FROM_DB = vars(Model)["from_db"].__func__
 
 
-def run(database: Any, sql: str, values: list[Any]) -> list[tuple[Any, ...]]:
+def run(
+    database: Any, sql: str, values: list[Any], *, may_defer: bool = False
+) -> list[tuple[Any, ...]]:
     """Run a statement with Django's usual checks, and return its rows.
 
     It skips Django's cursor, unless an `execute_wrapper` or the query log has to see it. It is then
@@ -207,8 +214,8 @@ def run(database: Any, sql: str, values: list[Any]) -> list[tuple[Any, ...]]:
         database.ensure_connection()
     database.validate_no_broken_transaction()
     with database.wrap_database_errors:
-        rows: list[tuple[Any, ...]] = database.run(sql, values)
-    return rows
+        rows = (database.defer if may_defer else database.run)(sql, values)
+    return rows or []
 
 
 def transaction_state() -> tuple[int, bool]:

@@ -13,7 +13,7 @@ from types import NoneType
 from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID
 
-from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db import DEFAULT_DB_ALIAS, DataError, connections, models
 from django.db.models import AutoField, Model, QuerySet
 from django.db.transaction import TransactionManagementError
 from pydantic_core import from_json
@@ -181,22 +181,23 @@ def update(row: Model, names: Iterable[str], **expected: Any) -> Statement:
     return Statement(sql, _saved(changed + compared, given, connections[DEFAULT_DB_ALIAS]))
 
 
-def write(*writes: Statement, probes: Iterable[type[Model]] = ()) -> tuple[Any, ...]:
-    """Run writes to different rows, in one trip on PostgreSQL.
+def write(*writes: Statement) -> None:
+    """Write to different rows. If the last write matches none, that is a `DataError`.
 
-    Return an empty tuple if the last matched no row. Otherwise it has a 1, and then whether each
-    model in `probes` has any rows.
+    PostgreSQL is sent them with the transaction's next statement or its commit, to save a trip, so
+    there any error is raised later.
     """
     database = connections[DEFAULT_DB_ALIAS]
     *others, last = writes
-    if database.vendor == "postgresql" and others:
-        steps = ", ".join(f"step{number} AS ({one.sql})" for number, one in enumerate(others))
-        values = [value for one in writes for value in one.values]
-        others, last = [], Statement(f"WITH {steps} {last.sql}", values)
-    for one in others:
-        run(database, *one)
-    tests = "".join([f", EXISTS (SELECT 1 FROM {model._meta.db_table})" for model in probes])
-    return next(iter(run(database, f"{last.sql} RETURNING 1{tests}", last.values)), ())
+    if database.vendor == "sqlite":
+        for one in others:
+            run(database, *one)
+        if not run(database, f"{last.sql} RETURNING 1", last.values):
+            raise DataError("A row was changed without holding its lock.")
+        return
+    steps = "".join(f"step{number} AS ({one.sql}), " for number, one in enumerate(others))
+    sql = f"WITH {steps}matched AS ({last.sql} RETURNING 1) SELECT 1 / count(*) FROM matched"
+    run(database, sql, [value for one in writes for value in one.values], may_defer=True)
 
 
 class _Column:

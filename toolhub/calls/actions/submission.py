@@ -17,7 +17,7 @@ from django.db.models import Count, Exists, QuerySet, Subquery
 from django.utils import timezone
 
 from toolhub.audit.actors import Actor
-from toolhub.calls import policies, traces
+from toolhub.calls import hooks, policies, traces
 from toolhub.calls.actions import duplicates
 from toolhub.calls.crypto import keyed_hash
 from toolhub.calls.deployment import catalogue, declared_tools
@@ -57,7 +57,7 @@ def _has_preview_tool(tool: str) -> Exists:
 def _tool_switch(tool: str) -> QuerySet[Any]:
     """Read what admins have set for a tool, and take the lock for judging in the same query."""
     return Installation.objects.values_list(
-        _is_enabled(tool), _has_preview_tool(tool), policies.judging()
+        _is_enabled(tool), _has_preview_tool(tool), hooks.is_listened_to(), policies.judging()
     )
 
 
@@ -70,6 +70,7 @@ def _circumstances(
     return Installation.objects.values_list(
         _is_enabled(tool),
         _has_preview_tool(tool),
+        hooks.is_listened_to(),
         Subquery(duplicates.rejected_since(fingerprint, lately).values("id")[:1]),
         Exists(grants.usable(agent, tool, now)),
         Subquery(pending.annotate(count=Count("*")).values("count")),
@@ -271,7 +272,8 @@ def _verdict(call: Call, draft: Draft) -> Verdict:
     # The guess spares an allowed call the count of pending calls, and a pending one a query.
     with read_ahead(policies.query()):
         early = _circumstances(*about) if draft.case.likely_effect(stance) == "ask" else None
-        [(is_enabled, call.awaits_preview, *_)] = early or _tool_switch(call.tool)
+        [switches] = early or _tool_switch(call.tool)
+        is_enabled, call.awaits_preview, call.is_listened_to, *_ = switches
         verdict = judging.judge(call, stance, draft.case)
     if not is_enabled:
         return _refused(verdict, TOOL_DISABLED)

@@ -140,6 +140,8 @@ class Call(models.Model):
 
     first_span: Any = None
     """That span, in the process that is accepting the call."""
+    is_listened_to = True
+    """False if this transaction has found that `hooks.after_event_if_any` can be skipped."""
     damaged: tuple[str, ...] = ()
     """The kinds of payload that were found damaged, if `damaged_payloads` has looked."""
 

@@ -46,6 +46,10 @@ def _setting(scope: str, settings: dict[str, str]) -> str:
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    # PostgreSQL parses a table's checks again for each write, which was a fifth of its work for a
+    # call. Django's only say that a count is not negative.
+    data_type_check_constraints: dict[str, str] = {}
+
     @cached_property
     def wrap_database_errors(self) -> DatabaseErrorWrapper:
         return _Errors(self)
@@ -89,7 +93,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return super().chunked_cursor()
 
     def create_cursor(self, name: Any = None) -> Any:
-        self.read_ahead(())  # The cursor's statement could write, or wait for a lock.
+        self._prepared.flush()
         return with_quick_times(super().create_cursor(name))
 
     def read_ahead(self, queries: Sequence[tuple[str, list[Any]]]) -> None:
@@ -98,6 +102,14 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def run(self, sql: str, values: list[Any]) -> list[tuple[Any, ...]]:
         return self._prepared.run(sql, values)
+
+    def defer(self, sql: str, values: list[Any]) -> None:
+        (self._prepared.run if self.autocommit else self._prepared.defer)(sql, values)
+
+    def _rollback(self) -> None:
+        if self.connection is not None:
+            self._prepared.deferred, self._prepared.answers = [], {}
+        super()._rollback()  # type: ignore[misc]
 
     def _commit(self) -> None:
         if self.connection is not None:

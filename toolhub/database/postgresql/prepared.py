@@ -14,6 +14,9 @@ import psycopg
 from psycopg import pq
 from psycopg.adapt import PyFormat, Transformer
 
+_Encoded = tuple[bytes, Any]
+"""A statement's name or text, and its values as text."""
+
 _SUCCESSES = pq.ExecStatus.COMMAND_OK, pq.ExecStatus.TUPLES_OK
 _TIME = psycopg.postgres.types["timestamptz"].oid
 _TIME_LOADER: Any = psycopg.adapters.get_loader(_TIME, pq.Format.TEXT)
@@ -38,6 +41,7 @@ class Prepared:
         """The queries to send behind the next statement."""
         self.answers: dict[str, tuple[list[Any], pq.abc.PGresult]] = {}
         """Their values and results, by their text. Any other statement makes them out of date."""
+        self.deferred: list[_Encoded] = []
         self._connection, self._libpq = connection, connection.pgconn
         self._execute, self._send = self._libpq.exec_prepared, self._libpq.send_query_prepared
         self._names: dict[str, bytes] = {}
@@ -55,29 +59,42 @@ class Prepared:
         self._transformer.set_pgresult(None)  # It may be megabytes.
         return rows
 
-    def commit(self) -> None:
+    def defer(self, sql: str, values: list[Any]) -> None:
+        """Send a write of this transaction with its next statement, which is often the commit."""
         self.answers = {}
-        if self.has_begun:
-            self._checked(self._libpq.exec_(b"COMMIT"))
+        self.deferred.append(self._encoded(sql, values))
+
+    def flush(self) -> None:
+        """Send the deferred writes, because psycopg is about to send a statement itself."""
+        self.ahead, self.answers = (), {}
+        if self.deferred:
+            self._exchange([])
+
+    def commit(self) -> None:
+        if self.deferred or self.has_begun:
+            self._exchange([self._encoded("COMMIT", [])])
 
     @property
     def has_begun(self) -> bool:
         return self._libpq.transaction_status != pq.TransactionStatus.IDLE
 
     def _ask(self, sql: str, values: list[Any]) -> pq.abc.PGresult:
-        """Send a statement in one trip with a `BEGIN` that is due, and the queries `ahead`."""
-        later, self.ahead, self.answers = self.ahead, (), {}
-        begins = not (self._connection.autocommit or self.has_begun)
-        if not (begins or later):
-            return self._checked(self._execute(*self._encoded(sql, values)))
-        statements = [("BEGIN", [])] * begins + [(sql, values), *later]
-        results = self._pipelined([self._encoded(*one) for one in statements])
-        own, *others = [*map(self._checked, results)][begins:]
+        later, self.ahead = self.ahead, ()
+        own, *others = self._exchange([self._encoded(*one) for one in [(sql, values), *later]])
         for (text, given), result in zip(later, others, strict=True):
             self.answers[text] = given, result
         return own
 
-    def _pipelined(self, statements: list[tuple[bytes, Any]]) -> list[pq.abc.PGresult]:
+    def _exchange(self, statements: list[_Encoded]) -> list[pq.abc.PGresult]:
+        """Run statements in one trip, after any that are owed. None runs after one that fails."""
+        owed, self.deferred, self.answers = self.deferred, [], {}
+        if not (self._connection.autocommit or self.has_begun):
+            owed.insert(0, self._encoded("BEGIN", []))
+        sent = owed + statements
+        results = self._pipelined(sent) if sent[1:] else [self._execute(*sent[0])]
+        return [*map(self._checked, results)][len(owed) :]
+
+    def _pipelined(self, statements: list[_Encoded]) -> list[pq.abc.PGresult]:
         libpq, results = self._libpq, []
         try:
             libpq.enter_pipeline_mode()
@@ -108,7 +125,7 @@ class Prepared:
         socket.poll()
         self._libpq.consume_input()
 
-    def _encoded(self, sql: str, values: list[Any]) -> tuple[bytes, Any]:
+    def _encoded(self, sql: str, values: list[Any]) -> _Encoded:
         texts = self._transformer.dump_sequence(values, [PyFormat.TEXT] * len(values))
         return self._names.get(sql) or self._prepare(sql, len(values)), texts
 
