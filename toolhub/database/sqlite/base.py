@@ -1,100 +1,19 @@
-"""The SQLite backend, whose writers queue for the write lock.
+"""The SQLite backend, whose writers queue for the write lock and share their commits.
 
-Left to itself, a writer that finds the database locked sleeps for up to 100 ms and tries again, so
-under load the lock is often idle and some writers wait for seconds. This only orders them: it is
-still SQLite's own lock that keeps transactions apart.
+A commit takes longer than most transactions do. So a thread that is about to commit first lends its
+connection to the threads that are waiting to write. Each runs its transaction there as a savepoint,
+and none of them goes on until the one commit has reached the disk.
 """
 
-import fcntl
-import os
-import queue
-import threading
-import time
-from concurrent.futures import Future
+import sqlite3
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache
 from typing import Any
 
 from django.db import OperationalError
 from django.db.backends.sqlite3 import base, operations
 
-RIGHT_OF_WAY_SECONDS = 0.01
-
-
-class _WriteLock:
-    """A lock for threads and processes. A file lock alone would belong to a whole process."""
-
-    def __init__(self, path: str) -> None:
-        self._threads = threading.Lock()
-        self._file = os.open(path, os.O_CREAT | os.O_WRONLY, 0o600)
-        self._wanted: queue.SimpleQueue[Future[None]] = queue.SimpleQueue()
-        self._waiter: threading.Thread | None = None
-        self._taken_at = float("-inf")
-        self._is_free = threading.Event()
-
-    def acquire(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        if not self._threads.acquire(timeout=seconds):
-            raise OperationalError("database is locked")
-        granted: Future[None] | None = None
-        try:
-            if granted := self._ask():
-                granted.result(deadline - time.monotonic())
-        except BaseException as error:
-            if granted:
-                granted.add_done_callback(lambda _: self.release())
-            else:
-                self._threads.release()
-            if isinstance(error, OSError):  # Which a `TimeoutError` is.
-                raise OperationalError(error.strerror or "database is locked") from error
-            raise
-
-    def _ask(self) -> Future[None] | None:
-        """Lock the file now, or return a future. A thread waits, as that wait has no timeout."""
-        with suppress(BlockingIOError, PermissionError):
-            self._take(fcntl.LOCK_NB)
-            return None
-        if not (self._waiter and self._waiter.is_alive()):
-            self._waiter = threading.Thread(target=self._wait, name="write lock", daemon=True)
-            self._waiter.start()
-        granted: Future[None] = Future()
-        self._wanted.put(granted)
-        return granted
-
-    def _wait(self) -> None:
-        while granted := self._wanted.get():
-            try:
-                self._take()
-            except OSError as error:
-                granted.set_exception(error)
-            else:
-                granted.set_result(None)
-
-    def _take(self, flags: int = 0) -> None:
-        fcntl.lockf(self._file, fcntl.LOCK_EX | flags)
-        self._is_free.clear()
-        self._taken_at = time.monotonic()
-
-    def release(self) -> None:
-        fcntl.lockf(self._file, fcntl.LOCK_UN)
-        self._taken_at = float("-inf")
-        self._is_free.set()
-        self._threads.release()
-
-    def give_way(self) -> None:
-        """Wait briefly for a transaction that another thread of this process has just begun.
-
-        That thread gives up the GIL at each statement. If readers took it, the writers of every
-        process would be waiting for them too.
-        """
-        if (left := self._taken_at + RIGHT_OF_WAY_SECONDS - time.monotonic()) > 0:
-            self._is_free.wait(left)
-
-
-@cache
-def _write_lock_of(database: str) -> _WriteLock:
-    return _WriteLock(f"{database}-turns")
+from toolhub.database.sqlite.write_lock import Group, WriteLock, write_lock_of
 
 
 class _Operations(operations.DatabaseOperations):
@@ -112,25 +31,61 @@ class _Operations(operations.DatabaseOperations):
 
 class DatabaseWrapper(base.DatabaseWrapper):
     ops_class = _Operations
-    _write_lock: _WriteLock | None = None
-    _held: _WriteLock | None = None
+    _held: WriteLock | None = None
+    _joined: tuple[Group, sqlite3.Connection] | None = None
+    """The group that this transaction is part of, and this thread's own connection meanwhile."""
 
     def run(self, sql: str, values: list[Any]) -> list[tuple[Any, ...]]:
-        if self._write_lock and not self._held:
-            self._write_lock.give_way()
         return list(self.connection.execute(sql % (("?",) * len(values)), values))
 
     def _start_transaction_under_autocommit(self) -> None:
+        group = None
         if not self.is_in_memory_db():
-            lock = self._write_lock = _write_lock_of(str(self.settings_dict["NAME"]))
-            lock.acquire(self.settings_dict["OPTIONS"]["timeout"])
+            lock = write_lock_of(str(self.settings_dict["NAME"]))
+            group = lock.acquire(self.settings_dict["OPTIONS"]["timeout"])
             self._held = lock
         try:
             with self.wrap_database_errors:
-                self.connection.execute("BEGIN IMMEDIATE")
+                if not group:
+                    self.connection.execute("BEGIN IMMEDIATE")
+                    return
+                _check_open(group.connection)
+                group.connection.execute("SAVEPOINT member")
+                self._joined, self.connection = (group, self.connection), group.connection
         except BaseException:
             self._release_write_lock()
             raise
+
+    def _commit(self) -> None:
+        with self.wrap_database_errors:
+            if self._joined:
+                self._leave_group("RELEASE member")
+            elif self._held and (group := self._held.share(self.connection)):
+                _commit_group(group)
+            else:
+                super()._commit()  # type: ignore[misc]
+
+    def _rollback(self) -> None:
+        with self.wrap_database_errors:
+            if self._joined:
+                self._leave_group("ROLLBACK TO member", "RELEASE member")
+            else:
+                super()._rollback()  # type: ignore[misc]
+
+    def _leave_group(self, *statements: str) -> None:
+        """End this thread's savepoint, and wait for the commit of all that it has seen."""
+        assert self._joined
+        (group, self.connection), self._joined = self._joined, None
+        try:
+            for statement in statements:
+                group.connection.execute(statement)
+        except BaseException:
+            group.connection.rollback()  # Or a part of this transaction could be committed.
+            raise
+        finally:
+            self._release_write_lock()
+        if error := group.committed.exception():
+            raise OperationalError(*error.args) from error
 
     def set_autocommit(self, autocommit: bool, *args: Any, **kwargs: Any) -> None:
         """Release the write lock. Django turns autocommit on however a transaction ends."""
@@ -150,6 +105,9 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def close(self) -> None:
         try:
+            if self._joined:
+                with suppress(OperationalError):
+                    self._rollback()
             super().close()
         finally:
             self._release_write_lock()
@@ -158,3 +116,20 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if held := self._held:
             self._held = None
             held.release()
+
+
+def _check_open(connection: sqlite3.Connection) -> None:
+    """SQLite undoes a whole transaction after some errors, and would then commit each statement."""
+    if not connection.in_transaction:
+        raise sqlite3.OperationalError("an error has undone the transaction")
+
+
+def _commit_group(group: Group) -> None:
+    """Commit for all. Nobody knows whose an error is, so each of them is told of an outage."""
+    try:
+        _check_open(group.connection)
+        group.connection.commit()
+    except Exception as error:
+        group.committed.set_exception(error)
+        raise sqlite3.OperationalError(*error.args) from error
+    group.committed.set_result(None)
