@@ -58,7 +58,8 @@ USES = {
         "django.db.models.sql:Query": "def get_compiler, def annotation_select, def add_extra, "
         "elide_empty, self.where, self.annotations, combinator =, distinct =, select_for_update =",
         "django.db.models.sql.compiler:SQLCompiler": "def get_converters, self.select, "
-        'self.klass_info, "select_fields", "related_klass_infos", "reverse", "field"',
+        "self.annotation_col_map, self.klass_info, "
+        '"select_fields", "related_klass_infos", "reverse", "field"',
         "django.db.backends.base.schema:BaseDatabaseSchemaEditor": "def quote_value",
         _CONNECTION: "self.execute_wrappers, def queries_logged, def ensure_connection, "
         "def close_if_health_check_failed, def validate_no_broken_transaction, "
@@ -70,11 +71,13 @@ USES = {
     },
     "toolhub/database/postgresql/base.py": {
         _CONNECTION: "self._set_autocommit(, self._commit(), self.is_usable(), def chunked_cursor, "
-        "self.get_new_connection(, self.create_cursor(, def wrap_database_errors",
+        "self.get_new_connection(, self.create_cursor(, def wrap_database_errors, "
+        "self._rollback(), def savepoint_rollback",
         "django.db.utils:DatabaseErrorWrapper": "self.wrapper.errors_occurred",
     },
     "toolhub/database/sqlite/base.py": {
-        _CONNECTION: "self._start_transaction_under_autocommit(), self.errors_occurred, ops_class",
+        _CONNECTION: "self._start_transaction_under_autocommit(), self.errors_occurred, ops_class, "
+        "self._commit(), self._rollback()",
         "django.db.transaction:Atomic": "connection.set_autocommit(True), connection.rollback()",
         "django.db.backends.sqlite3.operations:DatabaseOperations": (
             "def adapt_datetimefield_value, self.convert_datetimefield_value"

@@ -11,7 +11,9 @@ from agents.api.authentication import agent_of, caller_of
 from agents.api.responses import IDEMPOTENCY_KEY, WAIT, documented, respond, respond_with_call
 from agents.identity import access
 from toolhub.calls.actions import caller_runs, submission
+from toolhub.calls.models import payloads_of
 from toolhub.calls.preloading import preload_page
+from toolhub.database.statements import read_ahead
 from toolhub.history import search
 from toolhub.history.filters import CallsForm
 
@@ -83,8 +85,9 @@ class CallView(APIView):
         responses=documented({200: replies.Call}, 404, 422),
     )
     def get(self, request: Request, id: str) -> HttpResponse:
-        wait = bodies.wait_of(request)
-        return respond_with_call(request, access.find_call(caller_of(request), id), wait)
+        wait, call_id = bodies.wait_of(request), access.call_id_in(id)
+        with read_ahead((payloads_of, [call_id])):
+            return respond_with_call(request, access.find_call(caller_of(request), call_id), wait)
 
 
 class CancelView(APIView):

@@ -19,9 +19,10 @@ from agents.api import replies
 from agents.api.authentication import caller_of, caller_with
 from agents.api.problems import CONTENT_TYPE
 from agents.identity import access
-from toolhub.calls.models import Call
+from toolhub.calls.models import Call, decisions_of, payloads_of
 from toolhub.calls.policies import is_known_to_be_paused
 from toolhub.calls.status import Status
+from toolhub.database.statements import read_ahead
 
 _LARGEST_KEPT = 8 * 1024
 
@@ -87,7 +88,8 @@ def _read_call(
 
     Most waits for a person end with nothing changed, and then the `kept` body still serves.
     """
-    with access.reading_ahead(call_id, with_content=not kept):
+    content = () if kept else ((payloads_of, [call_id]), (decisions_of, [call_id]))
+    with read_ahead((access.call_with_id, [call_id]), *content):
         caller = caller_with(authorization)
         call = access.find_call(caller, call_id)
         if kept and (body := kept.get(_state_of(call))):

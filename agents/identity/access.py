@@ -6,7 +6,7 @@ groups. Every reader starts from `visible_calls`, or from the `scope` that it is
 """
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from uuid import UUID
 
@@ -15,16 +15,15 @@ from django.db.models import QuerySet
 from agents.models import Agent, Caller, Person, Role
 from toolhub.calls.actions import cancellation
 from toolhub.calls.models import Batch, Call
-from toolhub.calls.models.calls import decisions_of, payloads_of
 from toolhub.calls.refusals import Forbidden, NotFound
-from toolhub.database.statements import Select, read_ahead
+from toolhub.database.statements import Select
 from toolhub.history.filter_conditions import Indexed, having
 from toolhub.history.scopes import scope_of
 
 NO_SUCH_CALL = "There is no call with this id."
 
 _scopes: ContextVar[dict[Caller, Indexed | None]] = ContextVar("scopes")
-_with_id = Select(lambda call_id: Call.objects.select_related("agent").filter(id=call_id))
+call_with_id = Select(lambda call_id: Call.objects.select_related("agent").filter(id=call_id))
 
 
 def may_audit(caller: Caller) -> bool:
@@ -92,16 +91,10 @@ def sees_call(caller: Caller, call: Call) -> bool:
 
 def find_call(caller: Caller, call_id: UUID | str) -> Call:
     """Return the call. One that the caller may not see raises `NotFound`, like any wrong id."""
-    for call in _with_id(call_id_in(call_id)):
+    for call in call_with_id(call_id_in(call_id)):
         if sees_call(caller, call):
             return call
     raise NotFound(NO_SUCH_CALL)
-
-
-def reading_ahead(call_id: UUID, *, with_content: bool) -> AbstractContextManager[None]:
-    """Read a call for `find_call`, and perhaps what a reply shows of it, with the next query."""
-    queries = [_with_id, payloads_of, decisions_of] if with_content else [_with_id]
-    return read_ahead(*[(query, [call_id]) for query in queries])
 
 
 def call_id_in(text: UUID | str) -> UUID:

@@ -41,8 +41,8 @@ def test_a_cycle_takes_a_fixed_number_of_queries_and_commits(hub):
         assert hub.get(call).status == "succeeded"
 
     assert costs == {
-        "refund": [(7, 1), (8, 1), (12, 2), (4, 0)],
-        "lookup": [(6, 1), (11, 2), (3, 0)],
+        "refund": [(6, 1), (7, 1), (11, 2), (4, 0)],
+        "lookup": [(6, 1), (10, 2), (3, 0)],
     }
 
 

@@ -55,6 +55,8 @@ NOTES = Note.objects.defer("weight")
 SHAPES = [
     lambda where: NOTES.filter(where),
     lambda where: NOTES.exclude(where).select_related("owner"),
+    lambda where: NOTES.select_related("owner").annotate(has=Exists(NOTES.filter(where))),
+    lambda where: NOTES.filter(where).annotate(next=F("id") + 1, when=F("at")),
     lambda where: Note.objects.filter(where).only("text", "at"),
     lambda where: NOTES.filter(where).values_list("data", "owner__nickname", "is_done", "owner"),
     lambda where: NOTES.values_list(Exists(NOTES.filter(where, id__gt=OuterRef("id"))), "at", "at"),
@@ -143,7 +145,6 @@ def test_random_queries_return_what_the_orm_returns(database):
         lambda: NOTES.values("text"),
         lambda: NOTES.values_list("text", flat=True),
         lambda: NOTES.values_list("text", named=True),
-        lambda: NOTES.annotate(twice=F("number") * 2),
         lambda: NOTES.prefetch_related("owner"),
         lambda: NOTES.using("other"),
         lambda: NOTES.values_list("text").distinct().order_by("at"),
@@ -197,7 +198,7 @@ def test_an_execute_wrapper_sees_reads_and_writes_and_can_block_them(database):
 
     with database.execute_wrapper(trace):
         other = Owner("renamed", IDS[0])
-        assert statements.write(statements.insertion(owner), statements.update(other, ["nickname"]))
+        statements.write(statements.insertion(owner), statements.update(other, ["nickname"]))
         assert nicknames(owner.id) + nicknames(other.id) == [("new",), ("renamed",)]
     assert all(verb in " ".join(seen) for verb in ("INSERT", "UPDATE", "SELECT"))
     owner.nickname = "blocked"

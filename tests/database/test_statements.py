@@ -1,6 +1,7 @@
 import sys
 
 import pytest
+from django.db import DataError
 
 from toolhub import urls  # noqa: F401 - it imports most modules
 from toolhub.calls.models import Call
@@ -36,13 +37,14 @@ def test_a_new_row_has_the_defaults_that_django_gives_and_shares_none():
         statements.new(Call, agent=None)
 
 
-def test_an_update_says_whether_it_met_its_row(hub):
+def test_an_update_that_meets_no_row_is_an_error(hub):
     call = hub.submit()
     call.dispatches = 7
 
-    assert not statements.write(statements.update(call, ["dispatches"], revision=2))
+    with pytest.raises(DataError, match="without holding its lock"):
+        statements.write(statements.update(call, ["dispatches"], revision=2))
     assert hub.get(call).dispatches == 0
-    assert statements.write(statements.update(call, ["dispatches"], revision=1))
+    statements.write(statements.update(call, ["dispatches"], revision=1))
     assert hub.get(call).dispatches == 7
 
 

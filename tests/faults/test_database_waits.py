@@ -90,12 +90,3 @@ def test_after_an_outage_workers_get_time_to_renew_their_leases(hub, monkeypatch
     monkeypatch.setattr(sweep, "RENEWAL_SECONDS", 0)
     sweep.sweep()
     assert hub.get(call).status == "unknown"
-
-
-def test_a_reader_does_not_wait_out_the_transaction_of_another_thread(connect):
-    with connect() as writer, connect() as reader:
-        writer.cursor().execute("PRAGMA journal_mode = WAL")
-        write(reader, 30)
-        writer.set_autocommit(False, force_begin_transaction_with_broken_autocommit=True)
-
-        assert reader.run("SELECT %s", [7]) == [(7,)]

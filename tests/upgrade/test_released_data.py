@@ -137,3 +137,12 @@ def test_the_record_and_an_old_receipt_verify(stack):
         (stack.folder / name).write_text(json.dumps(stack.before[name]))
     stack.cli("audit", "verify", "--checkpoint", "checkpoint")
     stack.cli("audit", "verify-receipt", "receipt", "--public-key", stack.before["public_key"])
+
+
+def test_the_tables_that_every_call_writes_have_no_checks_for_postgresql_to_parse(stack):
+    if not stack.postgres:
+        pytest.skip("SQLite's checks cost nothing, and stay")
+    checked = stack.sql("SELECT conrelid::regclass::text FROM pg_constraint WHERE contype = 'c'")
+
+    assert ("calls_grant",) in checked, "The query must be able to find one."
+    assert not {("calls_call",), ("calls_payload",), ("audit_event",)} & set(checked)

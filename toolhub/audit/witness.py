@@ -4,9 +4,9 @@ Without it, someone could delete the last checkpoints and some of their events, 
 sealed again. It also shows that an older copy of the database has been restored.
 """
 
-import io
 import json
 import logging
+import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 LOSS_ACCEPTED = "loss_accepted"
 ROLLBACK_FOUND = "rollback_found"
+_MOST_BYTES = 8 * 1024  # A checkpoint has under 1 KiB.
 
 installation_names: list[Callable[[], str]] = []
 """A higher app adds the name that an installation keeps when its database is copied."""
@@ -60,8 +61,11 @@ def note(checkpoint: Signed, *, is_trusted: bool = True) -> None:
 
 def _read(path: Path) -> Signed | None:
     try:
-        with io.FileIO(path) as file:  # A buffer would double the system calls of each claim.
-            return _parsed(file.readall())
+        file = os.open(path, os.O_RDONLY)  # A file object would double each claim's system calls.
+        try:
+            return _parsed(os.read(file, _MOST_BYTES))
+        finally:
+            os.close(file)
     except OSError:
         return None
 

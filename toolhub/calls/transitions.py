@@ -22,8 +22,7 @@ from toolhub.broker import wakeups
 from toolhub.broker.wakeups import Wakeup
 from toolhub.calls import hooks, locks, policies
 from toolhub.calls.crypto import salted_hash
-from toolhub.calls.models import Call, Payload, stated_columns
-from toolhub.calls.models.calls import payloads_of
+from toolhub.calls.models import Call, Payload, payloads_of, stated_columns
 from toolhub.calls.status import SUBMITTED, TRANSITIONS, UNFINISHED, IllegalTransition, Status
 from toolhub.database import statements
 
@@ -37,7 +36,7 @@ RowFor = Callable[[Event], Model]
 def _for_update(call_id: UUID, *, wait: bool) -> QuerySet[Call]:
     rows = Call.objects.select_for_update(of=("self",), no_key=True, skip_locked=not wait)
     rows = rows.select_related("agent").filter(id=call_id)
-    return rows.annotate(is_listened_to=hooks.is_listened_to())
+    return rows.annotate(is_listened_to=hooks.is_listened_to())  # type: ignore[no-redef]
 
 
 _locking = statements.Select(lambda call_id: _for_update(call_id, wait=True))

@@ -189,7 +189,7 @@ def test_a_fault_in_the_outbox_does_not_fail_the_call(hub, post, monkeypatch, ca
 def test_with_nothing_configured_a_call_and_a_round_cost_little(hub, django_assert_num_queries):
     with CaptureQueriesContext(connection) as queries:
         assert hub.run(hub.submit("lookup")).status == "succeeded"
-    assert sum("approvals_" in query["sql"] for query in queries) == 1
+    assert not any('"approvals_destination"."id"' in query["sql"] for query in queries)
     sender = sending.Sender()
     sender()
     with django_assert_num_queries(1):

@@ -17,8 +17,7 @@ from toolhub.calls import locks, policies
 from toolhub.calls.actions import retries
 from toolhub.calls.deployment import catalogue, declared_tools
 from toolhub.calls.messages import INVALID_RESULT, TOOL_DISABLED
-from toolhub.calls.models import Call, Kind, Payload, Registration
-from toolhub.calls.models.calls import decisions_of
+from toolhub.calls.models import Call, Kind, Payload, Registration, decisions_of
 from toolhub.calls.review import judging, previews, quorum
 from toolhub.calls.status import TRANSITIONS, WAITING, Status
 from toolhub.calls.transitions import locked, locked_with_policy, record, transition

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import migrations
 
 CHECKS = """
@@ -7,8 +9,8 @@ CHECKS = """
 """
 
 
-def drop_checks(apps, editor):
-    """Drop the checks that Toolhub's PostgreSQL backend no longer makes, where they cost time."""
+def drop_checks(apps: Any, editor: Any) -> None:
+    """Drop the checks that counts are not negative, which PostgreSQL parses for each write."""
     if editor.connection.vendor == "postgresql":
         with editor.connection.cursor() as cursor:
             cursor.execute(CHECKS)

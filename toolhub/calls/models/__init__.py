@@ -1,6 +1,15 @@
 """Export the models of calls, of the policy and grants, and of the installation."""
 
-from toolhub.calls.models.calls import Call, Decision, Kind, Payload, Progress, RunBy
+from toolhub.calls.models.calls import (
+    Call,
+    Decision,
+    Kind,
+    Payload,
+    Progress,
+    RunBy,
+    decisions_of,
+    payloads_of,
+)
 from toolhub.calls.models.governance import Grant, PolicyVersion, Tally
 from toolhub.calls.models.installation import (
     Installation,
@@ -29,4 +38,6 @@ __all__ = [
     "Tally",
     "ToolVersion",
     "Worker",
+    "decisions_of",
+    "payloads_of",
 ]

@@ -46,10 +46,6 @@ def _setting(scope: str, settings: dict[str, str]) -> str:
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    # PostgreSQL parses a table's checks again for each write, which was a fifth of its work for a
-    # call. Django's only say that a count is not negative.
-    data_type_check_constraints: dict[str, str] = {}
-
     @cached_property
     def wrap_database_errors(self) -> DatabaseErrorWrapper:
         return _Errors(self)
@@ -108,8 +104,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def _rollback(self) -> None:
         if self.connection is not None:
-            self._prepared.deferred, self._prepared.answers = [], {}
+            self._prepared.discard()
         super()._rollback()  # type: ignore[misc]
+
+    def savepoint_rollback(self, sid: str) -> None:
+        self._prepared.discard()  # Making the savepoint sent all the writes from before it.
+        super().savepoint_rollback(sid)
 
     def _commit(self) -> None:
         if self.connection is not None:

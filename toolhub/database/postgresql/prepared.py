@@ -6,7 +6,7 @@ module that uses psycopg's undocumented names, which tests/test_library_internal
 """
 
 import select
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any
 
@@ -41,9 +41,10 @@ class Prepared:
         """The queries to send behind the next statement."""
         self.answers: dict[str, tuple[list[Any], pq.abc.PGresult]] = {}
         """Their values and results, by their text. Any other statement makes them out of date."""
-        self.deferred: list[_Encoded] = []
+        self._deferred: list[_Encoded] = []
         self._connection, self._libpq = connection, connection.pgconn
-        self._execute, self._send = self._libpq.exec_prepared, self._libpq.send_query_prepared
+        self._execute: Callable[..., pq.abc.PGresult] = self._libpq.exec_prepared
+        self._send: Callable[..., None] = self._libpq.send_query_prepared
         self._names: dict[str, bytes] = {}
         self._numbers = count()
         self._transformer = Transformer(with_quick_times(psycopg.Cursor(connection)))
@@ -62,16 +63,19 @@ class Prepared:
     def defer(self, sql: str, values: list[Any]) -> None:
         """Send a write of this transaction with its next statement, which is often the commit."""
         self.answers = {}
-        self.deferred.append(self._encoded(sql, values))
+        self._deferred.append(self._encoded(sql, values))
 
     def flush(self) -> None:
         """Send the deferred writes, because psycopg is about to send a statement itself."""
         self.ahead, self.answers = (), {}
-        if self.deferred:
+        if self._deferred:
             self._exchange([])
 
+    def discard(self) -> None:
+        self._deferred, self.answers = [], {}
+
     def commit(self) -> None:
-        if self.deferred or self.has_begun:
+        if self._deferred or self.has_begun:
             self._exchange([self._encoded("COMMIT", [])])
 
     @property
@@ -87,7 +91,7 @@ class Prepared:
 
     def _exchange(self, statements: list[_Encoded]) -> list[pq.abc.PGresult]:
         """Run statements in one trip, after any that are owed. None runs after one that fails."""
-        owed, self.deferred, self.answers = self.deferred, [], {}
+        owed, self._deferred, self.answers = self._deferred, [], {}
         if not (self._connection.autocommit or self.has_begun):
             owed.insert(0, self._encoded("BEGIN", []))
         sent = owed + statements
