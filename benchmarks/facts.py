@@ -94,9 +94,9 @@ def fill(shop, count, span):
     from django.db import connection, transaction
     from django.utils import timezone
 
-    from toolhub.calls import tokenizer
     from toolhub.calls.models import Call, Payload
     from toolhub.calls.models.calls import first_id_at
+    from toolhub.calls.search import tokenizer
 
     models = [shop.run("lookup", "ORDER")] * 3 + [shop.run("plain_refund", "ORDER", amount=5)]
     fields = Call._meta.concrete_fields

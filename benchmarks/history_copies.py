@@ -17,10 +17,11 @@ from benchmarks.history_tools import AGENT, CUSTOMER, FIRST, ORDER, SECOND, STOR
 from toolhub.audit import events
 from toolhub.audit.actors import SWEEP
 from toolhub.audit.models import Event
-from toolhub.calls import crypto, tokenizer
+from toolhub.calls import crypto
 from toolhub.calls.actions import attempts, batches, cancellation, submission
 from toolhub.calls.models import Batch, BatchEntry, Call, Decision, Kind, Payload
 from toolhub.calls.review import frozen_arguments
+from toolhub.calls.search import tokenizer
 from toolhub.calls.status import Status
 from toolhub.calls.transitions import locked, transition
 from toolhub.worker import runner

@@ -84,7 +84,7 @@ USES = {
         ),
         "django.db.backends.sqlite3.base:DatabaseWrapper": "def is_in_memory_db",
     },
-    "toolhub/server/handlers.py": {
+    "toolhub/server/edge/handlers.py": {
         "django.core.handlers.base:BaseHandler.load_middleware": "settings.MIDDLEWARE",
         "django.core.handlers.base:BaseHandler": "def get_response(",
         _CONNECTION: "def close_if_unusable_or_obsolete",
@@ -102,7 +102,7 @@ USES = {
         "psycopg.errors": "def error_from_result",
         "psycopg.abc:Transformer": "def dump_sequence, def set_pgresult, def load_rows",
     },
-    "toolhub/worker/celery_internals.py": {
+    "toolhub/worker/pool/celery_internals.py": {
         "celery.apps.worker": "self.install_platform_tweaks(, install_worker_term_handler =",
         "celery.apps.worker:_shutdown_handler": "verbose=",
         "celery.platforms": "You're running the worker with superuser",
@@ -114,12 +114,12 @@ USES = {
         "billiard.process": "_mproc._current_process = process",
         "multiprocessing.process:current_process": "return _current_process",
     },
-    "toolhub/worker/pool.py": {
+    "toolhub/worker/pool/parent.py": {
         "celery.worker.consumer:Consumer": "def add_task_queue, def cancel_task_queue, self.hub, "
         "self.pool",
         "celery.worker.consumer:Consumer.register_with_event_loop": "'register_with_event_loop'",
     },
-    "toolhub/worker/scaling.py": {
+    "toolhub/worker/pool/scaling.py": {
         "celery.concurrency.prefork:TaskPool": "self.grow =, self.maintain_pool =, "
         "def num_processes, 'processes': [p.pid for p in self._pool._pool]",
         "celery.worker.request:Request": "self.worker_pid = pid",
@@ -131,7 +131,7 @@ USES = {
         "kombu.transport.redis:Channel": "def _brpop_read, self._brpop_read",
         "kombu.transport.redis:Transport": "Channel = Channel",
     },
-    "toolhub/server/connections.py": {
+    "toolhub/server/edge/connections.py": {
         "uvicorn:Server": "with self.capture_signals(), await self.on_tick(counter), "
         "self.server_state.connections",
         f"{_HTTP}:HttpToolsProtocol": "self.connections.add(self), self.cycle, self.transport, "

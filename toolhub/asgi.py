@@ -2,10 +2,10 @@
 
 from django.conf import settings
 
-from toolhub.server.edge import Edge
+from toolhub.server.edge.application import Edge
+from toolhub.server.edge.threads import Threads
+from toolhub.server.edge.waiters import Waiters
 from toolhub.server.mcp.endpoint import McpEndpoint
-from toolhub.server.threads import Threads
-from toolhub.server.waiters import Waiters
 
 
 def build(waiters: Waiters) -> Edge:

@@ -5,8 +5,8 @@ from django.urls import include, path
 from django.views.generic import RedirectView, TemplateView
 
 from agents import admin
-from agents.api.schema import SchemaView
-from agents.api.tools import HttpToolView
+from agents.api.views.schema import SchemaView
+from agents.api.views.tools import HttpToolView
 from approvals.api import DecisionsView
 from approvals.policy_api import PolicyView
 from toolhub.server import errors, health

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from agents.api import administration, audit, batches, calls, claims, events, tools
+from agents.api.views import administration, audit, batches, calls, claims, events, tools
 from agents.runs import api as runs
 
 urlpatterns = [

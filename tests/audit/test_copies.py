@@ -11,11 +11,11 @@ from tests.agents.runs.conftest import provider, runs  # noqa: F401
 from tests.agents.runs.provider import says
 from tests.conftest import OPERATOR
 from tests.history.test_erasure import PERSONAL, tables_holding
-from toolhub.calls import tokenizer
 from toolhub.calls.actions import batches, unknown_outcomes
 from toolhub.calls.actions.submission import Request
 from toolhub.calls.models import Call
 from toolhub.calls.refusals import Conflict
+from toolhub.calls.search import tokenizer
 from toolhub.history import erasure, retention
 from toolhub.verification.record import verify
 

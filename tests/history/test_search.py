@@ -6,8 +6,8 @@ from django.db import connection
 from tests.conftest import OPERATOR
 from tests.history import oracle
 from toolhub import define_tool
-from toolhub.calls import search_index, tokenizer
 from toolhub.calls.deployment import catalogue
+from toolhub.calls.search import search_index, tokenizer
 from toolhub.history import erasure
 from toolhub.history.filters import Filters
 from toolhub.history.search import Search

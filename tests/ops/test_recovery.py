@@ -13,11 +13,11 @@ from toolhub.calls.messages import message_for
 from toolhub.calls.models import Call
 from toolhub.calls.refusals import Conflict
 from toolhub.calls.status import UNFINISHED
-from toolhub.server import recovery
+from toolhub.server import after_restore
 
 
 def restore():
-    return recovery.mark_unknown(Call.objects.filter(status__in=UNFINISHED), actor=OPERATOR)
+    return after_restore.mark_unknown(Call.objects.filter(status__in=UNFINISHED), actor=OPERATOR)
 
 
 @pytest.fixture

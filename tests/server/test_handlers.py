@@ -9,7 +9,7 @@ from tests.conftest import OPERATOR
 from toolhub import define_tool
 from toolhub.calls import policies
 from toolhub.calls.actions.pause import set_paused
-from toolhub.server.handlers import ApiHandler
+from toolhub.server.edge.handlers import ApiHandler
 
 SIZE = 1_000_000
 

@@ -8,7 +8,7 @@ from unittest import mock
 
 import pytest
 
-from toolhub.server.threads import ANONYMOUS_THREADS, MAX_UNSENT_BYTES, Shares, Threads, place
+from toolhub.server.edge.threads import ANONYMOUS_THREADS, MAX_UNSENT_BYTES, Shares, Threads, place
 
 
 class Crowd:

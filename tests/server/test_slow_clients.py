@@ -12,7 +12,7 @@ import pytest
 
 from tests.rig.stack import Stack
 from tests.rig.waiting import until
-from toolhub.server.connections import MAX_HEADER_BYTES, MAX_PIPELINED
+from toolhub.server.edge.connections import MAX_HEADER_BYTES, MAX_PIPELINED
 
 THREADS = 4
 STATIC = "/static/drf_spectacular_sidecar/swagger-ui-dist/swagger-ui-bundle.js"

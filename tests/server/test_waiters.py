@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from tests.calls.caller_runs.conftest import Caller
 from toolhub.broker.wakeups import Wakeup
-from toolhub.server.waiters import Waiters
+from toolhub.server.edge.waiters import Waiters
 
 
 class Loop:

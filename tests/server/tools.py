@@ -9,7 +9,7 @@ __all__ = ["checked", "look"]
 if "serve" in sys.argv:  # So that no test waits long to be cut off, or for a slow password hash.
     from django.contrib.auth.signals import user_login_failed
 
-    from toolhub.server import connections
+    from toolhub.server.edge import connections
 
     connections.HEADER_SECONDS = connections.STALL_SECONDS = 2
     connections.CHECK_SECONDS = 0.1

@@ -132,7 +132,7 @@ def test_a_tool_can_say_whether_its_request_left(hub, save, raises, status, advi
 def test_a_worker_does_not_import_the_mcp_sdk_to_start():
     script = (
         "import django, sys; django.setup(); "
-        "import toolhub.worker.supervisor, toolhub.worker.pool_process, toolhub.sources.mcp.tool; "
+        "import toolhub.worker.supervisor, toolhub.worker.pool.process, toolhub.sources.mcp.tool; "
         "sys.exit('mcp' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,7 +1,7 @@
 """Use the undocumented parts of Django's ORM: its compiler, connections and migration graph.
 
-The two backends beside this module and `server.handlers` extend Django's classes, and so use
-such names too. tests/test_library_internals.py lists them all.
+The two backends beside this module and `server.edge.handlers` extend Django's classes, and so
+use such names too. tests/test_library_internals.py lists them all.
 """
 
 import inspect

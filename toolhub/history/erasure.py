@@ -16,13 +16,14 @@ from django.utils import timezone
 
 from toolhub.audit.actors import Actor
 from toolhub.audit.events import CONFIGURATION, log, timestamp
-from toolhub.calls import hooks, search_index
+from toolhub.calls import hooks
 from toolhub.calls.actions import batch_events, retries
 from toolhub.calls.actions.duplicates import REJECTION_MEMORY
 from toolhub.calls.messages import REJECTED_BEFORE
 from toolhub.calls.models import Call, Grant, Kind
 from toolhub.calls.models.calls import first_id_at
 from toolhub.calls.refusals import Conflict, NotFound
+from toolhub.calls.search import search_index
 from toolhub.calls.status import Status
 from toolhub.calls.transitions import locked, record
 

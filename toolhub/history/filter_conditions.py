@@ -16,9 +16,9 @@ from django.db.models.lookups import IsNull
 from django.utils.functional import cached_property
 
 from toolhub.audit.models import TOOL_ASKS, Event
-from toolhub.calls import search_index, tokenizer
 from toolhub.calls.models import Batch, Call, Decision, Payload, Registration
 from toolhub.calls.models.calls import WAS_HELD
+from toolhub.calls.search import search_index, tokenizer
 from toolhub.calls.status import Status
 from toolhub.database.django_internals import sql_of
 from toolhub.database.statements import Statement

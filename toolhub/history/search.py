@@ -20,7 +20,7 @@ from django.utils.functional import cached_property
 
 from toolhub.calls.models import Call
 from toolhub.calls.models.calls import first_id_at
-from toolhub.calls.search_index import PERIOD
+from toolhub.calls.search.search_index import PERIOD
 from toolhub.database import statements
 from toolhub.database.django_internals import sql_of
 from toolhub.history.filter_conditions import (

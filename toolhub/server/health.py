@@ -15,8 +15,8 @@ from django.http import HttpRequest, JsonResponse
 from toolhub.calls import policies
 from toolhub.calls.deployment import catalogue
 from toolhub.calls.deployment.registry import live_workers
-from toolhub.database.room import has_room
-from toolhub.server.asgi_messages import Message, Reply
+from toolhub.database.free_space import has_room
+from toolhub.server.edge.asgi_messages import Message, Reply
 
 PATHS = ("/healthz", "/readyz")
 ANSWER_SECONDS = 3.0

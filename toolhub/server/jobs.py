@@ -14,7 +14,7 @@ from toolhub.calls import sweep
 from toolhub.calls.deployment import catalogue, rollout
 from toolhub.history.retention import Retention
 from toolhub.server import rollbacks
-from toolhub.server.waiters import Waiters
+from toolhub.server.edge.waiters import Waiters
 from toolhub.verification.background import Launcher
 from toolhub.worker import footprint
 from toolhub.worker.scheduler import Job, Scheduler

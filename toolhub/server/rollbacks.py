@@ -18,7 +18,7 @@ from toolhub.calls.actions import pause
 from toolhub.calls.deployment.installation import NotReady
 from toolhub.calls.models import Call
 from toolhub.calls.status import UNFINISHED
-from toolhub.server import recovery
+from toolhub.server import after_restore
 
 logger = logging.getLogger(__name__)
 
@@ -92,5 +92,5 @@ def _recover(actor: Actor) -> None:
         details = {"lost_checkpoint": number, "lost_size": gone.says["size"]}
         events.log(events.CONFIGURATION, witness.ROLLBACK_FOUND, actor=actor, **details)
         pause.set_paused(True, actor=actor)
-        counts = recovery.end_unfinished_work(actor=actor)
+        counts = after_restore.end_unfinished_work(actor=actor)
     logger.error(_FOUND, number, at, *counts)

@@ -19,9 +19,9 @@ from toolhub.broker.wakeups import Wakeup
 from toolhub.calls.deployment import catalogue
 from toolhub.calls.deployment.installation import namespace
 from toolhub.server import jobs
-from toolhub.server.connections import Connection, Uvicorn
+from toolhub.server.edge.connections import Connection, Uvicorn
+from toolhub.server.edge.waiters import Waiters
 from toolhub.server.startup import StopSignals
-from toolhub.server.waiters import Waiters
 from toolhub.worker.supervisor import Supervisor
 
 

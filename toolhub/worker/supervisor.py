@@ -21,7 +21,7 @@ from toolhub.calls.deployment.installation import namespace
 from toolhub.sources.mcp.client.worker_startup import WorkerSources
 from toolhub.worker import queues
 from toolhub.worker.leases import LeaseKeeper, new_worker_id
-from toolhub.worker.pool_handle import Plan, PoolHandle
+from toolhub.worker.pool.handle import Plan, PoolHandle
 from toolhub.worker.queues import loaded_queues
 from toolhub.worker.scheduler import Job, Scheduler
 

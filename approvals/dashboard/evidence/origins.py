@@ -11,9 +11,10 @@ from django.db.models import F, QuerySet
 from django.utils.functional import cached_property
 
 from approvals.dashboard.evidence.identifiers import Identifier, Leaf, leaves_of
-from toolhub.calls import damaged_payloads, search_index, tokenizer
+from toolhub.calls import damaged_payloads
 from toolhub.calls.models import Call, Kind, Payload, RunBy
 from toolhub.calls.models.calls import first_id_at
+from toolhub.calls.search import search_index, tokenizer
 from toolhub.calls.status import Status
 from toolhub.tools import content
 from toolhub.tools.errors import Path

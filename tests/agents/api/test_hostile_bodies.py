@@ -1,6 +1,6 @@
 """Invalid requests of the largest size get a short, useful answer."""
 
-from agents.api import tool_calls
+from agents.api import provider_formats
 from toolhub import define_tool
 from toolhub.tools.schemas import time_limit
 
@@ -12,7 +12,7 @@ def test_a_body_of_unknown_fields_is_told_the_first_of_them(post):
 
 
 def test_a_batch_of_too_many_calls_is_refused_before_they_are_read(post, monkeypatch):
-    monkeypatch.delattr(tool_calls, "_item")
+    monkeypatch.delattr(provider_formats, "_item")
 
     assert "has 1,000 calls" in post("/batches", {"calls": [{}] * 1000}).json()["detail"]
 

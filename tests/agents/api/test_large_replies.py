@@ -21,7 +21,7 @@ def api(hub, monkeypatch):
 
     hub.offer(large)
     monkeypatch.setattr(preloading, "CONTENT_A_REPLY", 3 * SIZE)
-    monkeypatch.setattr("agents.api.audit.CONTENT_A_REPLY", SIZE)
+    monkeypatch.setattr("agents.api.views.audit.CONTENT_A_REPLY", SIZE)
     return hub.api(hub.agent)
 
 

@@ -9,7 +9,7 @@ from toolhub.calls import locks, sweep
 from toolhub.calls.actions import cancellation, unknown_outcomes
 from toolhub.calls.models import Call, Kind
 from toolhub.history import retention
-from toolhub.server import recovery
+from toolhub.server import after_restore
 
 
 @pytest.fixture
@@ -115,7 +115,7 @@ def test_an_optional_outcome_troubles_nobody_and_is_erased_by_age(hub, caller):
 
 def test_after_a_restore_nothing_can_be_claimed_but_a_claimant_can_report(hub, caller, running):
     queued = caller.approved()
-    recovery.end_unfinished_work(actor=OPERATOR)
+    after_restore.end_unfinished_work(actor=OPERATOR)
     for call in queued, running:
         assert caller.post(call, "claim").status_code == 409
     assert caller.post(queued, "outcome", result=1).status_code == 409

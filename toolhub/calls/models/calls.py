@@ -14,10 +14,10 @@ from django.db.models import Q
 from django.utils import timezone
 from django.utils.functional import cached_property
 
-from toolhub.calls import tokenizer
 from toolhub.calls.fields import JSONText
 from toolhub.calls.models.installation import ToolVersion, definition_of
 from toolhub.calls.review.requirements import Requirement
+from toolhub.calls.search import tokenizer
 from toolhub.calls.status import UNFINISHED, Status
 from toolhub.database.statements import Select, new
 from toolhub.tools import jsontext

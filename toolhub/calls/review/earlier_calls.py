@@ -14,13 +14,13 @@ from uuid import UUID
 
 from django.db.models import Exists, OuterRef, QuerySet, Subquery
 
-from toolhub.calls import search_index, tokenizer
 from toolhub.calls.crypto import conversation_hash
 from toolhub.calls.models import Call, Kind, Payload, RunBy
 from toolhub.calls.models.calls import first_id_at
 from toolhub.calls.models.installation import definition_of
 from toolhub.calls.review import staleness
 from toolhub.calls.review.verdicts import Watched
+from toolhub.calls.search import search_index, tokenizer
 from toolhub.calls.status import Status
 from toolhub.database import statements
 from toolhub.database.statements import Select

@@ -28,7 +28,7 @@ from toolhub.calls.status import Status
 from toolhub.ops.backups import archive, old_installation, tables
 from toolhub.ops.backups.archive import Backup
 from toolhub.ops.backups.keyring import Keyring
-from toolhub.server import recovery
+from toolhub.server import after_restore
 
 _START_AFRESH = "Point TOOLHUB_HOME at a new folder, or TOOLHUB_DATABASE_URL at a new database."
 _OTHER_PROCESSES = """
@@ -150,9 +150,9 @@ def _finish(backup: Backup, done: Restored, *, is_move: bool, actor: Actor) -> N
     events.log(events.CONFIGURATION, "paused", actor=actor)
     if is_move:
         running = Call.objects.filter(status=Status.RUNNING)
-        done.unknown_calls = recovery.mark_unknown(running, actor=actor)
+        done.unknown_calls = after_restore.mark_unknown(running, actor=actor)
     else:
-        counts = recovery.end_unfinished_work(actor=actor)
+        counts = after_restore.end_unfinished_work(actor=actor)
         done.unknown_calls, done.cancelled_runs, done.revoked_grants = counts
     if not is_move or witness.lost(witness.seen(), sealing.latest()):
         operations.accept_loss(actor=actor)

@@ -13,12 +13,12 @@ from django.utils import timezone
 
 from agents.mcp import admission
 from agents.mcp.admission import Admitted, NotAdmitted
-from toolhub.server.asgi_messages import Message, Receive, Reply, Send, send_reply
+from toolhub.server.edge.asgi_messages import Message, Receive, Reply, Send, send_reply
+from toolhub.server.edge.threads import Threads, as_a_request
+from toolhub.server.edge.uploads import Upload
+from toolhub.server.edge.waiters import Waiters
 from toolhub.server.mcp.exchange import ALWAYS, Exchange
 from toolhub.server.mcp.tool_lists import ToolLists
-from toolhub.server.threads import Threads, as_a_request
-from toolhub.server.uploads import Upload
-from toolhub.server.waiters import Waiters
 
 logger = logging.getLogger("toolhub.server.mcp")
 

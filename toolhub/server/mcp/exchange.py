@@ -13,9 +13,9 @@ from agents.mcp.admission import Admitted, NotAdmitted
 from agents.mcp.progress import Notifier
 from agents.mcp.results import Result
 from toolhub.calls.models import Call
-from toolhub.server.asgi_messages import Message, Reply, Send, send_reply, sized
+from toolhub.server.edge.asgi_messages import Message, Reply, Send, send_reply, sized
+from toolhub.server.edge.uploads import Upload
 from toolhub.server.mcp.tool_lists import Listener
-from toolhub.server.uploads import Upload
 
 if TYPE_CHECKING:
     from toolhub.server.mcp.endpoint import McpEndpoint

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from django.db import InterfaceError, OperationalError
 
 from agents.mcp import tools
-from toolhub.server.threads import Threads, as_a_request, place
-from toolhub.server.waiters import Waiters
+from toolhub.server.edge.threads import Threads, as_a_request, place
+from toolhub.server.edge.waiters import Waiters
 
 logger = logging.getLogger(__name__)
 

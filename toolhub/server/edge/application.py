@@ -13,7 +13,7 @@ from typing import Protocol
 from agents.api.problems import CONTENT_TYPE, problem_body
 from agents.api.responses import AGAIN_HEADER, FOLLOW_HEADER, HOLD_HEADER
 from toolhub.server import health
-from toolhub.server.asgi_messages import (
+from toolhub.server.edge.asgi_messages import (
     ABOUT_THE_BODY,
     SLICE_BYTES,
     Disconnected,
@@ -23,11 +23,11 @@ from toolhub.server.asgi_messages import (
     Send,
     send_reply,
 )
-from toolhub.server.callers import Busy, Callers
-from toolhub.server.handlers import ApiHandler, Pages
-from toolhub.server.threads import Lane, Threads
-from toolhub.server.uploads import Unreadable, Upload
-from toolhub.server.waiters import Waiters, Watch
+from toolhub.server.edge.callers import Busy, Callers
+from toolhub.server.edge.handlers import ApiHandler, Pages
+from toolhub.server.edge.threads import Lane, Threads
+from toolhub.server.edge.uploads import Unreadable, Upload
+from toolhub.server.edge.waiters import Waiters, Watch
 
 _AGAIN = AGAIN_HEADER.lower().encode()
 _HOLD = HOLD_HEADER.lower().encode()

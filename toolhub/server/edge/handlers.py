@@ -12,8 +12,8 @@ from django.core.signals import request_finished
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.http import FileResponse
 
-from toolhub.server.asgi_messages import SLICE_BYTES, Message, Receive, Reply, Send, environ_of
-from toolhub.server.threads import Threads, as_a_request
+from toolhub.server.edge.asgi_messages import SLICE_BYTES, Message, Receive, Reply, Send, environ_of
+from toolhub.server.edge.threads import Threads, as_a_request
 
 
 class Pages:

@@ -12,7 +12,8 @@ import billiard
 from celery.worker import state
 from django.conf import settings
 
-from toolhub.worker import celery_internals, children
+from toolhub.worker import children
+from toolhub.worker.pool import celery_internals
 
 logger = logging.getLogger(__name__)
 

@@ -26,7 +26,7 @@ _BOOTSTRAP = (
     "import gc, sys; gc.disable(); sys.path[:0] = {sys.argv[1]} - set(sys.path); "
     "import django; django.setup(); "
     "from toolhub.worker import footprint; footprint.import_billiard_alone(); "
-    "from toolhub.worker.pool import main; main(sys.argv[2])"
+    "from toolhub.worker.pool.parent import main; main(sys.argv[2])"
 )
 
 # Otherwise macOS kills a fork of a threaded process when it first uses a system framework, as

@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from agents import web
-from agents.api import bodies, replies, tool_calls
+from agents.api import bodies, provider_formats, replies
 from agents.api.authentication import agent_of, caller_of
 from agents.api.responses import IDEMPOTENCY_KEY, WAIT, documented, respond_and_wait
 from agents.identity import access
@@ -78,7 +78,7 @@ class BatchesView(APIView):
     def post(self, request: Request) -> HttpResponse:
         agent, wait = agent_of(request), bodies.wait_of(request)
         body = bodies.read_body(request, BatchBody)
-        items = tool_calls.read_items(body.calls or body.tool_calls or [], body.dialect)
+        items = provider_formats.read_items(body.calls or body.tool_calls or [], body.dialect)
         said = items, body.dialect or "", body.reason or "", body.context or {}
         batch, is_new = submit_batch(
             agent,
@@ -114,7 +114,7 @@ def _respond(request: Request, batch: Batch, wait: float, status: int = 200) -> 
         messages=None,
     )
     if batch.dialect:
-        reply.messages = tool_calls.as_messages(list(map(_answer, entries)), batch.dialect)
+        reply.messages = provider_formats.as_messages(list(map(_answer, entries)), batch.dialect)
     return respond_and_wait(reply, f"/api/v1/batches/{batch.id}", wait, open_ids, status)
 
 
@@ -132,5 +132,5 @@ def _entry_reply(entry: BatchEntry, base: str, reader: Caller) -> BatchCall | In
     )
 
 
-def _answer(entry: BatchEntry) -> tool_calls.Answer:
-    return tool_calls.Answer(entry.tool_call_id, *answer_to(entry))
+def _answer(entry: BatchEntry) -> provider_formats.Answer:
+    return provider_formats.Answer(entry.tool_call_id, *answer_to(entry))

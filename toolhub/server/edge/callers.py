@@ -14,8 +14,8 @@ from django.http.cookie import parse_cookie
 from agents.api.authentication import key_in
 from agents.identity import keys
 from agents.models import Agent
-from toolhub.server.asgi_messages import Message
-from toolhub.server.threads import Place, Threads, as_a_request, place
+from toolhub.server.edge.asgi_messages import Message
+from toolhub.server.edge.threads import Place, Threads, as_a_request, place
 
 REMEMBER_SECONDS = 60
 MAX_WAITING = 5000

@@ -24,10 +24,11 @@ from toolhub.calls.models import Call
 from toolhub.sources.mcp.client import pool_requests
 from toolhub.tools.loading import LoadError, load
 from toolhub.tools.running import event_loop
-from toolhub.worker import celery_internals, children, queues, runner, watchdog
+from toolhub.worker import children, queues, runner
 from toolhub.worker.children import kill_group
 from toolhub.worker.interruption import CANCEL_SIGNAL
-from toolhub.worker.pool_handle import Plan
+from toolhub.worker.pool import celery_internals, watchdog
+from toolhub.worker.pool.handle import Plan
 
 if TYPE_CHECKING:
     from toolhub.broker.redis_transport import Publisher

@@ -13,7 +13,7 @@ from rest_framework.views import APIView
 from agents import models
 from agents.api import bodies, listing
 from agents.api.authentication import admin_of
-from agents.api.key_replies import issue_once
+from agents.api.key_requests import issue_once
 from agents.api.replies import Reply
 from agents.api.responses import IDEMPOTENCY_KEY, documented, respond
 from agents.identity import agent_actions as actions

@@ -4,8 +4,8 @@ import asyncio
 
 from django.conf import settings
 
-from toolhub.server.asgi_messages import SLICE_BYTES, Disconnected, Message, Receive
-from toolhub.server.threads import Lane
+from toolhub.server.edge.asgi_messages import SLICE_BYTES, Disconnected, Message, Receive
+from toolhub.server.edge.threads import Lane
 
 BODY_SECONDS = 60
 

@@ -18,12 +18,13 @@ from django.conf import settings
 from toolhub.broker import kombu_internals
 from toolhub.broker.wakeups import RUN_TASK, task_message
 from toolhub.celery import LOCAL_QUEUE, build
-from toolhub.worker import celery_internals, children, footprint
+from toolhub.worker import children, footprint
 from toolhub.worker.children import POOL_VARIABLE, kill_pool
-from toolhub.worker.pool_handle import Plan
-from toolhub.worker.pool_process import PoolProcess
-from toolhub.worker.scaling import Scaler, end_orphans
-from toolhub.worker.watchdog import Watchdog
+from toolhub.worker.pool import celery_internals
+from toolhub.worker.pool.handle import Plan
+from toolhub.worker.pool.process import PoolProcess
+from toolhub.worker.pool.scaling import Scaler, end_orphans
+from toolhub.worker.pool.watchdog import Watchdog
 
 
 def main(plan_text: str) -> None:

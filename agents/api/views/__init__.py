@@ -1,0 +1,1 @@
+"""This package has the REST routes, in one module for each kind of thing."""

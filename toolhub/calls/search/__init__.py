@@ -1,0 +1,1 @@
+"""This package indexes the words of calls. `toolhub.history` searches with it."""

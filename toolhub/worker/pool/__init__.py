@@ -1,0 +1,1 @@
+"""This package is the Celery worker: a parent, and the processes that it forks to run calls."""
