@@ -96,7 +96,7 @@ def _judge(policy: Policy, call: Variables) -> tuple[Verdict, set[str]]:
 
     def is_over(match: Match) -> bool:
         alike = (one for one in counted_before if one.rule is match.rule and one.per == match.per)
-        return match.passes(sum(millionths(one.amount or 0) for one in alike))
+        return match.exceeds_limit(sum(millionths(one.amount or 0) for one in alike))
 
     reached = {match.rule.name for match in matches if takes_effect(match, is_over)}
     return combine(_NO_RULE, matches, is_over), reached

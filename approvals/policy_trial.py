@@ -74,7 +74,7 @@ def try_call(draft: Policy, agent: Agent, tool: str, arguments: str, context: st
         raise Refusal(f"The tool refuses these arguments: {error}") from None
     matches = draft.match(sample.case.variables())
     stance = Stance.of(sample.screening, is_question=sample.tool.asks_questions)
-    verdict = combine(stance, matches, limits.passed_by(sample.call, matches))
+    verdict = combine(stance, matches, limits.exceeded_by(sample.call, matches))
     notes = [_on_hooks(sample), *_on_limits(matches)]
     if verdict.is_grantable:
         notes.append("A grant could stand in for this approval. Grants were not looked at.")

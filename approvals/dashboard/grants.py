@@ -3,7 +3,7 @@
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
-from django.db.models import Case, Exists, F, OuterRef, QuerySet, When
+from django.db.models import Case, Exists, OuterRef, QuerySet, When
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
@@ -15,6 +15,7 @@ from approvals import granting
 from approvals.dashboard.access import signed_in
 from approvals.dashboard.components import escaping
 from toolhub.calls.models import Grant
+from toolhub.calls.review.grants import is_usable
 from toolhub.display import shortened
 from toolhub.tools import jsontext
 
@@ -25,7 +26,7 @@ LONGEST_VALUE = 200
 @require_safe
 @signed_in
 def page(request: HttpRequest, person: Person) -> HttpResponse:
-    usable = When(revoked_at=None, used__lt=F("uses"), expires_at__gt=timezone.now(), then=0)
+    usable = When(is_usable(timezone.now()), then=0)
     grants = _visible_to(person).select_related("agent", "granted_by")
     ordered = grants.order_by(Case(usable, default=1), "-id")
     shown = Paginator(ordered, GRANTS_A_PAGE).get_page(request.GET.get("page"))

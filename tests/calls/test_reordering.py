@@ -12,7 +12,7 @@ from approvals.granting import Terms
 from toolhub import define_tool
 from toolhub.calls import sweep
 from toolhub.calls.deployment import catalogue
-from toolhub.calls.models.installation import ToolVersion, forget_definitions
+from toolhub.calls.models import ToolVersion, installation
 from toolhub.tools import tool as definitions
 from toolhub.verification import record as verification
 
@@ -93,7 +93,8 @@ def test_calls_and_grants_of_the_first_release_outlast_the_upgrade(hub, monkeypa
         hub.offer(ship.bind())
         pending = submit(hub)
         approved = hub.decide(submit(hub), grant=Terms(timedelta(hours=1), uses=5))
-    forget_definitions()
+    installation._own_definitions.clear()  # As in a process that starts after the upgrade.
+    installation._read_definition.cache_clear()
 
     importlib.import_module(MIGRATION).sort_schemas(apps, None)
     hub.offer(ship_reordered)

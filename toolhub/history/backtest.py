@@ -165,7 +165,7 @@ class Backtest:
         return replace(verdict, is_grantable=stored["is_grantable"])
 
     def _is_over(self, variables: Variables, match: Match) -> bool:
-        return match.passes(self._totals[_meter(match, variables)].at(variables.now))
+        return match.exceeds_limit(self._totals[_meter(match, variables)].at(variables.now))
 
     def _count_towards_limits(self, call: PastCall, matches: list[Match], verdict: Verdict) -> None:
         amounts = {

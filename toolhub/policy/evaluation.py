@@ -56,7 +56,7 @@ class Match:
         """Return whether the rule takes effect. After an error, only an ask or a deny does."""
         return self.error is None or self.rule.effect != "allow"
 
-    def passes(self, total: float) -> bool:
+    def exceeds_limit(self, total: float) -> bool:
         """Return whether the call would take a total, in millionths, above the rule's limit."""
         limit = self.rule.limit
         assert limit is not None and self.amount is not None

@@ -1,6 +1,6 @@
 """End unfinished work after a restore, since anything may have happened after the backup."""
 
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents.runs import transitions
@@ -11,6 +11,7 @@ from approvals.models import Delivery
 from approvals.notifications import sending
 from toolhub.audit.actors import Actor
 from toolhub.calls.models import Call, Grant, Kind
+from toolhub.calls.review import grants
 from toolhub.calls.status import ON_RESTORE, UNFINISHED, Status
 from toolhub.calls.transitions import locked, transition
 
@@ -61,9 +62,7 @@ def cancel_runs(*, actor: Actor) -> int:
 
 def revoke_grants(*, actor: Actor) -> int:
     """Revoke every active grant, since each may have been used up or revoked after the backup."""
-    active = Grant.objects.filter(
-        revoked_at=None, used__lt=F("uses"), expires_at__gt=timezone.now()
-    )
+    active = Grant.objects.filter(grants.is_usable(timezone.now()))
     ids = list(active.values_list("id", flat=True))
     for grant_id in ids:
         granting.revoke_grant(grant_id, actor=actor)

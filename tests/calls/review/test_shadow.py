@@ -116,6 +116,6 @@ _rules = st.one_of(
 def test_shadow_rules_change_no_other_part_of_a_verdict(stance, enforced, more):
     def verdict(*rules):
         matches = policy_of(*rules).match(call({"amount": 9}))
-        return {**vars(combine(stance, matches, lambda one: one.passes(0))), "shadow": None}
+        return {**vars(combine(stance, matches, lambda one: one.exceeds_limit(0))), "shadow": None}
 
     assert verdict(*enforced, *({**one, "shadow": True} for one in more)) == verdict(*enforced)

@@ -52,11 +52,6 @@ def definition_of(digest: str) -> Definition:
     return _own_definitions.get(digest) or _read_definition(digest)
 
 
-def forget_definitions() -> None:
-    _own_definitions.clear()
-    _read_definition.cache_clear()
-
-
 @lru_cache(maxsize=256)
 def _read_definition(digest: str) -> Definition:
     """Keep Toolhub's own definitions for good, but of those that agents declare only the latest."""

@@ -5,7 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from toolhub.calls.models import Call, Grant
@@ -17,9 +17,12 @@ from toolhub.policy.errors import EvaluationError
 from toolhub.tools.schemas.structure import Schema
 
 
+def is_usable(now: datetime) -> Q:
+    return Q(revoked_at=None, expires_at__gt=now, used__lt=F("uses"))
+
+
 def usable(agent: int, tool: str, now: datetime) -> QuerySet[Grant]:
-    live = Grant.objects.filter(revoked_at=None, expires_at__gt=now, used__lt=F("uses"))
-    return live.filter(agent=agent, tool=tool)
+    return Grant.objects.filter(is_usable(now), agent=agent, tool=tool)
 
 
 _oldest_usable_first = Select(

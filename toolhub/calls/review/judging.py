@@ -65,7 +65,7 @@ class Case:
         return self._matches
 
     def likely_effect(self, stance: Stance) -> Effect:
-        """Guess the verdict without a query, from the matches so far, as if no limit is passed."""
+        """Guess the verdict without a query, from the matches so far, with no limit exceeded."""
         return combine(stance, self._matches, lambda _: False).effect
 
     def learn_stale(self, facts: set[Watched]) -> None:
@@ -156,7 +156,7 @@ def judge(call: Call, stance: Stance, case: Case) -> Verdict:
         if any(one.rule.limit and not one.rule.shadow for one in matches):
             policies.lock_installation()
         Tally.objects.bulk_create(counted, ignore_conflicts=True)
-    verdict = combine(stance, matches, limits.passed_by(call, matches))
+    verdict = combine(stance, matches, limits.exceeded_by(call, matches))
     if matches.readings:
         verdict = with_facts(verdict, matches.readings)
     return dataclasses.replace(verdict, policy=current.number or None)

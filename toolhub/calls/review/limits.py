@@ -24,7 +24,7 @@ def meter_of(match: Match) -> str:
     return meter[:RULE_DIGITS] + keyed_hash("limit", [meter, match.per])[RULE_DIGITS:]
 
 
-def passed_by(call: Call, matches: Iterable[Match]) -> Callable[[Match], bool]:
+def exceeded_by(call: Call, matches: Iterable[Match]) -> Callable[[Match], bool]:
     """Return a function that says, for each of these matches, whether the call exceeds its limit.
 
     It takes one query for each kind of window, however many rules there are.
@@ -38,7 +38,7 @@ def passed_by(call: Call, matches: Iterable[Match]) -> Callable[[Match], bool]:
     def is_over(match: Match) -> bool:
         limit = match.rule.limit
         assert limit is not None
-        return match.passes(totals[limit.window, limit.per].get(meter_of(match), 0))
+        return match.exceeds_limit(totals[limit.window, limit.per].get(meter_of(match), 0))
 
     return is_over
 
