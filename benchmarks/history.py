@@ -1,6 +1,7 @@
 """How fast a long history is read, exported and verified, and whether it slows submitting."""
 
 import argparse
+import html
 import json
 import os
 import platform
@@ -25,6 +26,7 @@ from tests.rig.stack import ROOT, Stack
 TOOLS = ROOT / "benchmarks/history_tools.py"
 SUBMISSIONS, TURNS = 40, 10
 PAIR_BUDGET, SLOWEST = 200, 12
+REST = re.compile(rb'id="rest" hx-get="([^"]+)"')
 
 
 def report(name, figure):
@@ -92,16 +94,28 @@ class Visitor:
             "Content-Type": "application/x-www-form-urlencoded",
         }
 
-    def open(self, path, body=None):
-        self._connection.request("POST" if body else "GET", path, body, self._headers)
+    def open(self, path, body=None, headers=()):
+        self._connection.request(
+            "POST" if body else "GET", path, body, self._headers | dict(headers)
+        )
         reply = self._connection.getresponse()
         assert reply.status in (200, 201), (path, reply.status, reply.read(500))
         return reply
 
-    def timed(self, path, body=None):
+    def timed(self, path, body=None, headers=()):
         began = time.perf_counter()
-        text = self.open(path, body).read()
+        text = self.open(path, body, headers).read()
         return (time.perf_counter() - began) * 1000, text
+
+    def timed_parts(self, path, query):
+        """The time of the reply, and of each that an unfinished page then asks for."""
+        taken, text = self.timed(f"{path}?{query}")
+        yield taken
+        while rest := REST.search(text):
+            taken, text = self.timed(
+                path + html.unescape(rest[1].decode()), None, {"HX-Request": "true"}
+            )
+            yield taken
 
     def close(self):
         self._connection.close()
@@ -121,6 +135,18 @@ def time_pages(stack, repeats):
         report(name, f"p50 {statistics.median(times):6.1f} ms   p95 {p95:6.1f} ms{verdict}")
 
 
+def report_pairs(name, times):
+    *_, p95 = statistics.quantiles(times.values(), n=20, method="inclusive")
+    over = sum(taken >= PAIR_BUDGET for taken in times.values())
+    report(
+        name,
+        f"p50 {statistics.median(times.values()):6.1f} ms   p95 {p95:6.1f} ms   "
+        f"{over} of {len(times)} queries over {PAIR_BUDGET} ms",
+    )
+    for query in sorted(times, key=times.get, reverse=True)[: max(over, SLOWEST)]:
+        print(f"{times[query]:8.0f} ms  {query}", flush=True)
+
+
 def time_pairs(stack):
     """Each query once. `GET /calls` searches as the page does, so it gets each pair's slowest."""
     pairs = stack.plan["pairs"]
@@ -128,17 +154,12 @@ def time_pairs(stack):
 
         def time_route(path, queries):
             visitor.timed(f"{path}?{queries[0]}")
-            times = {query: visitor.timed(f"{path}?{query}")[0] for query in queries}
-            *_, p95 = statistics.quantiles(times.values(), n=20, method="inclusive")
-            over = sum(taken >= PAIR_BUDGET for taken in times.values())
-            report(
-                f"{path}, {len(pairs)} pairs",
-                f"p50 {statistics.median(times.values()):6.1f} ms   p95 {p95:6.1f} ms   "
-                f"{over} of {len(times)} queries over {PAIR_BUDGET} ms",
-            )
-            for query in sorted(times, key=times.get, reverse=True)[: max(over, SLOWEST)]:
-                print(f"{times[query]:8.0f} ms  {query}", flush=True)
-            return times
+            parts = {query: list(visitor.timed_parts(path, query)) for query in queries}
+            report_pairs(f"{path}, {len(pairs)} pairs", {q: one[0] for q, one in parts.items()})
+            whole = {query: sum(times) for query, times in parts.items()}
+            if unfinished := sum(len(times) > 1 for times in parts.values()):
+                report_pairs(f"{path}, complete ({unfinished} went on)", whole)
+            return whole
 
         every = [query for queries in pairs.values() for query in queries]
         times = time_route("/history", every)

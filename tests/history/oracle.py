@@ -99,6 +99,21 @@ def paged_calls(filters):
             return
 
 
+def hurried_calls(filters):
+    """As the history page finds them when every step uses up its time."""
+    cursor, reached, shown = None, None, 0
+    while True:
+        found = search.Search(filters)
+        page, _ = found.counted_page(cursor, seconds=0, reached=reached, shown=shown)
+        yield from (call.id for call in page.calls)
+        reached, shown = page.reached, shown + len(page.calls)
+        if not reached:
+            if not page.cursor:
+                return
+            assert shown == search.PAGE_SIZE
+            cursor, shown = page.cursor, 0
+
+
 def followed_events(filters):
     stretch = event_search.Stretch([], 0, False)
     while not stretch.is_last:
@@ -136,12 +151,14 @@ def check():
     with (
         mock.patch.multiple(search, _HANDFUL=3, _FIRST_LIST=8, _LONGEST_LIST=40),
         mock.patch.multiple(search, _IDS_A_QUERY=35, _SAMPLE=9, _ENTRIES_A_ROW=2),
+        mock.patch.multiple(search, _REVIEWS_A_QUERY=5, _FEW=12),
         mock.patch.multiple(event_search, _FEW_CALLS=25, _WINDOW=200),
     ):
         for number, filters in enumerate(some_filters(calls, 4)):
             passing = [one for one in pass_review(calls, reviews, filters) if passes(one, filters)]
             wanted = [call.id for call in passing if is_within(call.created_at, filters)]
-            assert list(paged_calls(filters)) == wanted, filters
+            read = hurried_calls if number % 3 == 1 else paged_calls
+            assert list(read(filters)) == wanted, filters
             if number % 2:  # Counts and events take turns, to save time.
                 cursor = calls[100].id if number % 4 == 1 else None
                 _, total = search.Search(filters).counted_page(cursor)

@@ -1,10 +1,13 @@
 import csv
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.rig.stack import PASSWORD
 
+TOOLS = Path(__file__).with_name("hurried_tools.py")
 STACK = {"CONCURRENCY": 1}
 
 
@@ -15,7 +18,8 @@ def services():
 
 def test_an_auditor_searches_in_their_own_zone_and_exports(stack, browser):
     wanted = stack.submit("change", {"label": "order A-1042"})
-    stack.submit("change", {"label": "order A-7"})
+    for label in "order A-7", "order A-8":
+        stack.submit("change", {"label": label})
     page, complaints = browser.new_page(timezone_id="Asia/Tokyo", locale="en-GB"), []
     page.on("pageerror", lambda error: complaints.append(error))
     page.goto(f"{stack.url}/history")
@@ -40,6 +44,16 @@ def test_an_auditor_searches_in_their_own_zone_and_exports(stack, browser):
         assert [row["id"] for row in csv.DictReader(file)] == [wanted["id"]]
     page.goto(f"{stack.url}/events")
     expect(page.locator("tbody tr").first).to_contain_text("since: 2020-04-02T15:00:00")
+
+    # Each request has time for one call, so these pages fill themselves in.
+    assert "Searched back to" in page.goto(f"{stack.url}/history?tool=change").text()
+    expect(page.locator("#total")).to_have_text("3 calls")
+    expect(page.locator(".calls .summary")).to_contain_text(["A-8", "A-7", "A-1042"])
+    expect(page.locator(".calls tbody tr")).to_have_count(3)
+    soon = f"{datetime.now(UTC) + timedelta(minutes=30):%Y-%m-%dT%H:%M:%SZ}"
+    assert "Searched back to" in page.goto(f"{stack.url}/history?tool=change&since={soon}").text()
+    expect(page.get_by_role("heading", name="No call matches")).to_be_visible()
+    expect(page.get_by_role("table")).to_be_hidden()
     assert complaints == []
 
 

@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from approvals.dashboard.history import calls as history_page
 from tests.approvals.dashboard.reading import words
 from tests.approvals.figures.conftest import clock  # noqa: F401
 from toolhub.history import search
@@ -27,6 +28,50 @@ def test_the_count_goes_past_the_page_and_stops_at_its_bound(hub, reviewer, monk
     assert bounded == ["At least 53 calls"] * 2
     monkeypatch.setattr(search, "MOST_COUNTED", 55)
     assert total(reviewer.get("/history").text) == "At least 55 calls"
+
+
+@pytest.fixture
+def hurried(monkeypatch):
+    """Each request has time to look at two calls, and a page has three."""
+    monkeypatch.setattr(history_page, "FIRST_SECONDS", 0)
+    monkeypatch.setattr(history_page, "LATER_SECONDS", 0)
+    monkeypatch.setattr(search, "_FIRST_LIST", 2)
+    monkeypatch.setattr(search, "PAGE_SIZE", 3)
+
+
+def rest_of(page):
+    found = re.search(r'id="rest" hx-get="([^"]+)"', page)
+    return found and html.unescape(found[1])
+
+
+def parts(reviewer, query):
+    """A page, and each reply that it then asks for."""
+    found = [reviewer.get(f"/history{query}").text]
+    while rest := rest_of(found[-1]):
+        found.append(reviewer.get(f"/history{rest}", headers={"HX-Request": "true"}).text)
+    return found
+
+
+def test_a_slow_search_fills_its_page_in_parts(hub, reviewer, hurried):
+    a, b, c, d, e = reversed([str(hub.submit().id) for _ in range(5)])
+    first, second = parts(reviewer, "?tool=refund")
+    assert (listed(first), total(first)) == ([a, b], "At least 2 calls")
+    assert "Searched back to" in first
+    assert (listed(second), total(second)) == ([c], "At least 4 calls")
+    assert ("Older" in first, "Newest" in second) == (False, False)
+    older = html.unescape(re.search(r'rel="next" href="([^"]+)"', second)[1])
+    [last] = parts(reviewer, older)
+    assert (listed(last), "Newest" in last, "Older" in last) == ([d, e], True, False)
+    without_scripts = reviewer.get(f"/history{rest_of(first)}").text
+    assert listed(without_scripts) == [c, d]  # It is a new page, with room for three.
+
+
+def test_nothing_matches_only_once_everything_is_searched(hub, reviewer, hurried):
+    calls = [hub.decide(hub.submit(arguments={"order_id": one}), "reject") for one in "ABCDE"]
+    pages = parts(reviewer, "?review=approved")
+    assert ["No call matches" in page for page in pages] == [False, False, True]
+    # Where a search has got to may be a call of another team.
+    assert not any(call.id.hex in "".join(pages).replace("-", "") for call in calls)
 
 
 def test_the_dates_that_were_used_are_shown(clock, reviewer):  # noqa: F811
@@ -64,7 +109,16 @@ def test_filters_narrow_the_list_and_combine(hub, reviewer):
 
 
 @pytest.mark.parametrize(
-    "query", ["status=nonsense", "cursor=7", "q=%00", "tool=" + "t" * 65, "review=x", "held_by=x"]
+    "query",
+    [
+        "status=nonsense",
+        "cursor=7",
+        "cursor=" + "A" * 60,
+        "q=%00",
+        "tool=" + "t" * 65,
+        "review=x",
+        "held_by=x",
+    ],
 )
 def test_a_bad_filter_is_named(reviewer, query):
     reply = reviewer.get(f"/history?{query}")

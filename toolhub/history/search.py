@@ -4,12 +4,18 @@ No planner knows how rare a word is, or that an agent stopped last year. So a se
 stretch at a time, in longer steps while it finds little. In each it counts the calls of every
 condition in a sample, intersects the shortest lists from the indexes alone, and tests only the
 calls that are left.
+
+Two filters that each match many calls, but never the same, are slow to rule out. So a search can
+stop when its time is up, and go on later from where it had got to.
 """
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
-from itertools import chain, islice, tee
+from itertools import chain, islice
+from math import inf
+from operator import itemgetter
+from time import monotonic
 from typing import Any
 from uuid import UUID
 
@@ -43,8 +49,8 @@ SLACK = timedelta(hours=1)
 """How far the order of ids may be from that of times: hooks take a while, and clocks differ."""
 
 _HANDFUL, _FIRST_LIST, _LONGEST_LIST = 12, 250, 4000
-_IDS_A_QUERY = 500
-_SAMPLE = 1000
+_IDS_A_QUERY, _REVIEWS_A_QUERY = 500, 100
+_SAMPLE, _FEW = 1000, 1000
 _LATELY = 10 * PERIOD
 _LONG_HISTORY = 20_000
 _ENTRIES_A_ROW = 10  # Testing a call takes about as long as listing this many.
@@ -54,7 +60,12 @@ _ENTRIES_A_ROW = 10  # Testing a call takes about as long as listing this many.
 class Page:
     calls: list[Call]
     cursor: UUID | None
-    """Where the next page starts, if there is one."""
+    """Where the next page starts, if there may be one."""
+    reached: UUID | None = None
+    """If time ran out before the page was full, the calls before this id are yet to be searched.
+
+    It can be the id of a call that the reader may not see.
+    """
 
 
 @dataclass(frozen=True)
@@ -62,6 +73,10 @@ class Total:
     number: int
     is_exact: bool
     """If this is false, at least that many calls match."""
+
+
+Stretch = tuple[list[UUID], UUID | None]
+"""Some calls, newest first, and the id that the search has got back to, or None at its end."""
 
 
 class Search:
@@ -86,36 +101,47 @@ class Search:
 
     def latest(self, most: int) -> list[UUID]:
         """Return the ids of the newest matches of a search that has a condition."""
-        found = map(self._reviewed, self._candidates(self._high))
-        return list(islice(chain.from_iterable(found), most))
+        return self._gather(None, most, inf)[0][:most]
 
-    def counted_page(self, cursor: UUID | None = None) -> tuple[Page, Total]:
-        """Return a page and the number of matches. Counting adds `MOST_COUNTED` at most."""
+    def counted_page(
+        self,
+        cursor: UUID | None = None,
+        *,
+        seconds: float = inf,
+        reached: UUID | None = None,
+        shown: int = 0,
+    ) -> tuple[Page, Total]:
+        """Return as much of a page as is found in about `seconds`, and the number of matches.
+
+        To get the rest of a page, give what it `reached` and how many calls it has `shown`.
+        Counting adds `MOST_COUNTED` at most.
+        """
         if not self.conditions:
             within = self._calls.filter(id__gte=self._low, id__lt=self._high).order_by("-id")
             number = within.values("id")[: MOST_COUNTED + 1].count()
             return self.page(cursor), Total(min(number, MOST_COUNTED), number <= MOST_COUNTED)
+        deadline, size = monotonic() + seconds, PAGE_SIZE - shown
+        most = size if self._is_slow_to_list else size + MOST_COUNTED
+        ids, reached = self._gather(reached or cursor, size if cursor else most, deadline)
+        calls, number = _first(self._among(ids[:size]), size), shown + len(ids)
+        if len(ids) > size or (len(ids) == size and reached):
+            page = Page(calls, ids[size - 1])
+        else:
+            page = Page(calls, None, reached)
         if cursor:
-            page, total = (
-                self.page(cursor),
-                self._count(self._candidates(self._high), 0, self._high),
-            )
-            return page, Total(max(total.number, len(page.calls)), total.is_exact)
-        # Listing the candidates can be the slow part, so the count goes on where the page ended.
-        for_page, for_count = tee(self._candidates(self._high))
-        page = _page_of(self._matches(for_page, PAGE_SIZE + 1), PAGE_SIZE)
-        if not page.cursor:
-            return page, Total(len(page.calls), is_exact=True)
-        return page, self._count(for_count, len(page.calls), page.cursor)
+            ids, reached = self._gather(None, shown + most, deadline)
+            number = max(number, len(ids))
+        counted = min(number, PAGE_SIZE + MOST_COUNTED)
+        return page, Total(counted, is_exact=not reached and counted == number)
 
-    def _count(self, candidates: Iterator[list[UUID]], number: int, high: UUID) -> Total:
-        left = PAGE_SIZE if self._review and self._is_slow_to_list else MOST_COUNTED
-        for listed in candidates:
-            ids = [one for one in listed if one < high]
-            number += len(self._reviewed(ids[:left]))
-            if (left := left - len(ids)) < 0 or (ids and self._is_slow_to_list):
-                return Total(number, is_exact=False)
-        return Total(number, is_exact=True)
+    def _gather(self, cursor: UUID | None, enough: int, deadline: float) -> Stretch:
+        """Return the matches before the cursor, until they are more than enough or time is up."""
+        ids: list[UUID] = []
+        for found, reached in self._matches(cursor, deadline):
+            ids += found
+            if len(ids) > enough:
+                return ids, reached
+        return ids, reached
 
     @cached_property
     def _is_slow_to_list(self) -> bool:
@@ -126,16 +152,22 @@ class Search:
 
     def chunks(self, size: int, cursor: UUID | None = None) -> Iterator[list[Call]]:
         """Yield every match, `size` or fewer at a time. No query stays open between two chunks."""
-        high = min(self._high, cursor or LAST_ID)
         if not self.conditions:
-            return self._between(self._low, high, size)
-        return self._matches(self._candidates(high), size)
-
-    def _matches(self, candidates: Iterator[list[UUID]], size: int) -> Iterator[list[Call]]:
+            yield from self._between(self._low, min(self._high, cursor or LAST_ID), size)
+            return
         size = min(size, _IDS_A_QUERY)
-        for ids in candidates:
+        for ids, _ in self._matches(cursor, inf):
             for first in range(0, len(ids), size):
-                yield _first(self._among(self._reviewed(ids[first : first + size])), size)
+                yield _first(self._among(ids[first : first + size]), size)
+
+    def _matches(self, cursor: UUID | None, deadline: float) -> Iterator[Stretch]:
+        for ids, reached in self._candidates(min(self._high, cursor or LAST_ID), deadline):
+            while self._review and len(ids) > _REVIEWS_A_QUERY:
+                some, ids = ids[:_REVIEWS_A_QUERY], ids[_REVIEWS_A_QUERY:]
+                yield self._reviewed(some), some[-1]
+                if monotonic() > deadline:
+                    return
+            yield self._reviewed(ids), reached
 
     def _reviewed(self, candidates: list[UUID]) -> list[UUID]:
         """Return the candidates that match."""
@@ -155,9 +187,8 @@ class Search:
             newest = next(iter(having().newest(1)), FIRST_ID)
             lately = _period_of(newest.int - _LATELY)
             is_common = _size(one, lately, newest, most) == most
-            sql, values = one.listing(FIRST_ID, LAST_ID)
-            if not is_common and len(rows := _fetch(f"{sql} LIMIT {most}", values)) < most:
-                return self.among(UUID(str(found)) for (found,) in rows)
+            if not is_common and (ids := _all_of(one, FIRST_ID, LAST_ID, most)) is not None:
+                return self.among(ids)
         return None
 
     def _among(self, ids: list[UUID]) -> QuerySet[Call]:
@@ -166,24 +197,35 @@ class Search:
         is_bounded = ids and connection.vendor == "postgresql"
         return calls.filter(id__range=(ids[-1], ids[0])) if is_bounded else calls
 
-    def _candidates(self, high: UUID) -> Iterator[list[UUID]]:
-        """Yield lists of the calls before `high` that pass all but `_review`, newest first."""
+    def _candidates(self, high: UUID, deadline: float) -> Iterator[Stretch]:
+        """Yield the calls before `high` that pass all but `_review`, in one step or more."""
         every = having().between(self._low, high)
         low, newest = every.order_by("id").first(), every.order_by("-id").first()
         if not (low and newest):
+            yield [], None
             return
         high, step, most = UUID(int=newest.int + 1), 0, _FIRST_LIST
         while high > low:
+            began = monotonic()
             latest = having().between(low, high).order_by("-id")[_SAMPLE - 1 : _SAMPLE]
             start = _period_of(next(iter(latest), low).int)
             end = UUID(int=min(_period_of(high.int - 1).int + PERIOD, LAST_ID.int))
             lists, longest = _worth_listing(self.conditions, start, end, most * _ENTRIES_A_ROW)
+            # A list that begins thinly may be short as a whole, which saves all further steps.
+            is_thin = not step and longest < _HANDFUL and start > low
+            if is_thin and (few := _all_of(lists[0], low, high, _FEW)) is not None:
+                yield sorted(self._among(few).values_list("id", flat=True), reverse=True), None
+                return
             room = most * _ENTRIES_A_ROW if len(lists) > 1 else most
             step = min(step, (end.int - start.int) * room // max(longest, 1))
             floor = max(low, min(start, _period_of(high.int - step)))
             ids, floor = self._passing(lists, floor, high, most)
-            yield ids
-            growth = 4 if len(ids) < _HANDFUL else 2
+            taken = max(monotonic() - began, 1e-6)
+            yield ids, floor if floor > low else None
+            # A step cannot be interrupted, so it is made no longer than there is time for.
+            growth = int(min(4 if len(ids) < _HANDFUL else 2, (deadline - monotonic()) / taken))
+            if growth < 1:
+                return
             step = (high.int - floor.int) * growth
             high, most = floor, min(growth * most, _LONGEST_LIST)
 
@@ -230,7 +272,7 @@ def _period_of(number: int) -> UUID:
 def _worth_listing(
     conditions: list[Condition], low: UUID, high: UUID, room: int
 ) -> tuple[list[Condition], int]:
-    """Return the narrowest condition between these ids, and any quicker to list than to test.
+    """Return the narrowest condition between these ids, then any quicker to list than to test.
 
     Also return how long the longest of their lists is, counting up to `room`.
     """
@@ -238,7 +280,8 @@ def _worth_listing(
     for one in conditions:
         sizes.append(_size(one, low, high, most))
         most = min(most, (sizes[-1] + 1) * _ENTRIES_A_ROW)
-    if short := [one for one, size in zip(conditions, sizes, strict=True) if size < most]:
+    by_size = sorted(zip(conditions, sizes, strict=True), key=itemgetter(1))
+    if short := [one for one, size in by_size if size < most]:
         return short, max(size for size in sizes if size < most)
     # The search index cannot stop at the newest few.
     return [one for one in conditions if isinstance(one, Indexed)] or [having()], room
@@ -247,6 +290,13 @@ def _worth_listing(
 def _size(condition: Condition, low: UUID, high: UUID, most: int) -> int:
     sql, values = condition.listing(low, high)
     return int(_fetch(f"SELECT count(*) FROM ({sql} LIMIT {most}) AS counted", values)[0][0])
+
+
+def _all_of(condition: Condition, low: UUID, high: UUID, most: int) -> list[UUID] | None:
+    """Return a condition's list, newest first, unless it has `most` entries or more."""
+    sql, values = condition.listing(low, high)
+    rows = _fetch(f"{sql} LIMIT {most}", values)
+    return sorted({UUID(str(one)) for (one,) in rows}, reverse=True) if len(rows) < most else None
 
 
 def _fetch(sql: str, values: list[Any]) -> list[tuple[Any, ...]]:

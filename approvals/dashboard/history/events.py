@@ -69,6 +69,8 @@ def page(request: HttpRequest, person: Person) -> HttpResponse:
         found = event_search.administrative(form.filters, "-id", cursor, PAGE_SIZE + 1)
     context = {
         "rows": [Row(event) for event in found[:PAGE_SIZE]],
+        "shown": len(found[:PAGE_SIZE]),
+        "is_older": bool(request.GET.get("cursor")),
         "cursor": found[PAGE_SIZE - 1].id if len(found) > PAGE_SIZE else None,
     }
     return render_filtered(request, person, form, "dashboard/history/events.html", context)

@@ -5,7 +5,7 @@ import os
 import time
 import uuid
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
@@ -39,6 +39,11 @@ def new_id() -> uuid.UUID:
 def first_id_at(moment: datetime) -> uuid.UUID:
     """Return the lowest id that can be made in the millisecond of `moment`."""
     return uuid.UUID(int=max(int(moment.timestamp() * 1000), 0) << 80)
+
+
+def time_of(call_id: uuid.UUID) -> datetime:
+    """Return the millisecond in which an id was made."""
+    return datetime.fromtimestamp((call_id.int >> 80) / 1000, UTC)
 
 
 class RunBy(models.TextChoices):
