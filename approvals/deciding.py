@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
+from django.db import connection
+
 from agents.identity.access import NO_SUCH_CALL, sees_call
 from agents.models import Caller, Person
 from approvals import granting
@@ -68,7 +70,8 @@ def still_open(call_id: UUID, digest: str, reviewer: Person) -> Iterator[Call]:
         if call.status == Status.PENDING and not current.is_rolled_back:
             judging.catch_up(call, current, actor=SERVER)
         if not (obstacle := _obstacle(call, digest, reviewer, current)):
-            call.payload(Kind.VERDICT)  # The reply needs the payloads, and here they cost no trip.
+            if connection.vendor == "postgresql":  # The reply needs what has been read ahead.
+                call.payload(Kind.VERDICT)
             yield call
             return
     raise obstacle  # Outside the transaction, so that what catching up did is kept.

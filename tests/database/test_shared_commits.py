@@ -98,9 +98,9 @@ def connection_lost():
 
 
 def test_a_commit_that_fails_is_an_outage_for_all_and_the_next_one_works(writers):
-    ends = writers.as_a_group(adding("a"), adding("b", about="missing"), adding("c"))
+    ends = writers.as_a_group(adding("a"), adding("b", about="missing"), adding("c"), refuse)
 
-    assert ends == [OperationalError] * 3
+    assert ends == [OperationalError] * 4, "The refusal could have been because of a lost write."
     assert writers.start(adding("d")).result() == ["d"]
 
 

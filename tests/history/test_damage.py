@@ -140,6 +140,13 @@ def test_a_policy_can_be_backtested_and_applied_past_a_damaged_call(hub, everyon
     assert hub.decide(intact).status == "queued"
 
 
+def test_a_call_whose_arguments_cannot_be_read_can_still_be_rejected(hub):
+    call = hub.submit()
+    spoil(call.payloads.filter(kind=Kind.ARGUMENTS), DAMAGE["not UTF-8"])
+
+    assert hub.decide(call, "reject").status == "rejected"
+
+
 def test_a_changed_value_is_not_shown_and_its_call_can_still_be_rejected(hub, everyone):
     call = hub.submit(arguments={"order_id": "apple"})
     arguments = call.payloads.filter(kind=Kind.ARGUMENTS)

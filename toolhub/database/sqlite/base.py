@@ -34,6 +34,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
     _held: WriteLock | None = None
     _joined: tuple[Group, sqlite3.Connection] | None = None
     """The group that this transaction is part of, and this thread's own connection meanwhile."""
+    _outage: OperationalError | None = None
+    """This replaces the cause of a rollback, which may rest on writes that were then lost."""
 
     def run(self, sql: str, values: list[Any]) -> list[tuple[Any, ...]]:
         return list(self.connection.execute(sql % (("?",) * len(values)), values))
@@ -59,7 +61,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def _commit(self) -> None:
         with self.wrap_database_errors:
             if self._joined:
-                self._leave_group("RELEASE member")
+                if outage := self._leave_group("RELEASE member"):
+                    raise outage
             elif self._held and (group := self._held.share(self.connection)):
                 _commit_group(group)
             else:
@@ -68,12 +71,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def _rollback(self) -> None:
         with self.wrap_database_errors:
             if self._joined:
-                self._leave_group("ROLLBACK TO member", "RELEASE member")
+                self._outage = self._leave_group("ROLLBACK TO member", "RELEASE member")
             else:
                 super()._rollback()  # type: ignore[misc]
 
-    def _leave_group(self, *statements: str) -> None:
-        """End this thread's savepoint, and wait for the commit of all that it has seen."""
+    def _leave_group(self, *statements: str) -> OperationalError | None:
+        """End this thread's savepoint, wait for the group's commit, and return any error of it."""
         assert self._joined
         (group, self.connection), self._joined = self._joined, None
         try:
@@ -84,14 +87,17 @@ class DatabaseWrapper(base.DatabaseWrapper):
             raise
         finally:
             self._release_write_lock()
-        if error := group.committed.exception():
-            raise OperationalError(*error.args) from error
+        error = group.committed.exception()
+        return OperationalError(*error.args) if error else None
 
     def set_autocommit(self, autocommit: bool, *args: Any, **kwargs: Any) -> None:
         """Release the write lock. Django turns autocommit on however a transaction ends."""
         if autocommit:
             self._release_write_lock()
         super().set_autocommit(autocommit, *args, **kwargs)
+        if outage := self._outage:
+            self._outage = None
+            raise outage
 
     def rollback(self) -> None:
         """Roll back, and remember any error. Django would take the connection to be well again."""
@@ -110,6 +116,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
                     self._rollback()
             super().close()
         finally:
+            self._outage = None
             self._release_write_lock()
 
     def _release_write_lock(self) -> None:

@@ -43,6 +43,8 @@ class Value:
             return bool(unchanged.update(**columns))
         try:
             with transaction.atomic():
+                if not Source.objects.filter(pk=self.source).exists():
+                    return False  # A broken reference would fail all who share the commit.
                 SignInValue.objects.filter(expires_at__lte=timezone.now()).delete()
                 SignInValue.objects.create(
                     key=self._key, source_id=self.source, sign_in=self.sign_in, **columns
