@@ -21,14 +21,15 @@ MAX_LENGTH = 10_000
 MAX_COMMANDS = 100
 _STEPS_OF_A_CHARACTER = 20
 
+# The groups are atomic, because before Python 3.11.5 `++` can keep part of a failed repetition.
 _TOKEN = re.compile(
     r"""
     (?P<space> [ \t]+ )
     | (?P<separator> && | \|\|? | [;\n] )
     | (?P<redirection> (?: 2>&1 | [12]?>[ \t]*/dev/null ) (?= [ \t\n|&;] | \Z ) )
-    | (?P<word> (?! \# | [0-9]+> ) (?:
-        [^ \t\n|&;()<>$`'"\\~*?\[{] | \\. | '[^']*' | "(?: [^"\\$`] | \\. | \$(?=["|)]) )*+"
-      )++ )
+    | (?P<word> (?! \# | [0-9]+> ) (?> (?:
+        [^ \t\n|&;()<>$`'"\\~*?\[{] | \\. | '[^']*' | "(?> (?: [^"\\$`] | \\. | \$(?=["|)]) )* )"
+      )+ ) )
     """,
     re.VERBOSE,
 )

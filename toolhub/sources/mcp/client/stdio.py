@@ -4,8 +4,10 @@ import asyncio
 import codecs
 import contextlib
 import json
+import math
 import os
 import signal
+import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
@@ -149,7 +151,7 @@ async def _clear_up_after(child: Process, guard: Process) -> None:
 
     What a dead server started may hold its output open, and so hide its death.
     """
-    await _exit_of(child, None, every=0.5)
+    await _exit_of(child, math.inf, every=0.5)
     _signal(guard, signal.SIGKILL)
 
 
@@ -181,9 +183,9 @@ def _signal(guard: Process, number: int) -> None:
             os.killpg(guard.pid, number)
 
 
-async def _exit_of(child: Process, seconds: float | None, every: float = 0.01) -> None:
+async def _exit_of(child: Process, seconds: float, every: float = 0.01) -> None:
     """Wait for the child to exit. `Process.wait` also waits for others that share its pipes."""
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            while child.returncode is None:
-                await asyncio.sleep(every)
+    # Before Python 3.11.3, `asyncio.timeout` raises the wrong error in a task that was cancelled.
+    deadline = time.monotonic() + seconds
+    while child.returncode is None and time.monotonic() < deadline:
+        await asyncio.sleep(every)
