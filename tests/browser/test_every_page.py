@@ -61,6 +61,8 @@ def page(stack, browser):
     errors = []
     with browser.new_context(base_url=stack.url, viewport=WIDE) as context:
         page = context.new_page()
+        # Chromium compiles this once, but it would compile an evaluated script for every page.
+        page.add_init_script(f"window.loadAxe = () => {{ {Axe().axe_script}\n}}")
         page.on("pageerror", lambda error: errors.append(f"{page.url}: {error}"))
         page.on("console", lambda said: "Security Policy" in said.text and errors.append(said.text))
         page.goto("/")
@@ -70,7 +72,7 @@ def page(stack, browser):
 
 def faults(page):
     """What is wrong with the page as it stands: wide and light, then on a phone in the dark."""
-    page.evaluate(f"() => {{ if (!window.axe) {{ {Axe().axe_script}\n}} }}")
+    page.evaluate("() => { if (!window.axe) loadAxe() }")
     page.evaluate(_UNFOLD)
     page.evaluate("Promise.all(document.getAnimations().map(one => one.finish()))")
     found = page.evaluate(_AXE, {})

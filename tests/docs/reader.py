@@ -14,6 +14,7 @@ With `PICTURES=1` set, each `picture FILE [SELECTOR]` retakes that file in docs/
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from contextlib import suppress
@@ -22,6 +23,7 @@ from pathlib import Path
 import psutil
 from playwright.sync_api import expect
 
+from tests.rig import forked_commands
 from tests.rig.services import free_port, need
 from tests.rig.stack import ROOT
 from tests.rig.waiting import until
@@ -31,8 +33,11 @@ DOCS = ROOT / "docs"
 _PART = re.compile(r"^```(\w+)\n(.*?)^```|^<!-- (setup|browser|not run)\b(.*?)-->", re.S | re.M)
 _FILE_NAME = re.compile(r"[Ss]ave\b[^`]* as\s`([^`]+)`")
 _COMMAND = """#!/bin/sh
-case " $* " in *" serve "*) set -- "$@" --port {port};; esac
-exec "{python}" "{root}/manage.py" "$@"
+case " $* " in
+    *" serve "*) exec {usual} "$@" --port {port};;
+    *" worker "*) exec {usual} "$@";;
+    *) exec {forked} "$@";;
+esac
 """
 
 
@@ -50,8 +55,6 @@ class Reader:
         self._replacements = {**dict(replacements), r"\b8000\b": port, r"\b9000\b": free_port()}
         command = folder / "bin/toolhub"
         command.parent.mkdir()
-        command.write_text(_COMMAND.format(port=port, python=sys.executable, root=ROOT))
-        command.chmod(0o755)
         path = [command.parent, Path(sys.executable).parent, os.environ["PATH"]]
         env = {
             "HOME": str(folder),
@@ -60,6 +63,9 @@ class Reader:
             "PYTHONUTF8": "1",
             "TOOLHUB_LEASE_SECONDS": "8",  # One guide waits for a lease to run out.
         }
+        usual, forked = map(shlex.join, [forked_commands.COMMAND, forked_commands.for_a_shell(env)])
+        command.write_text(_COMMAND.format(port=port, usual=usual, forked=forked))
+        command.chmod(0o755)
         self._shell = psutil.Popen(["bash"], stdin=subprocess.PIPE, text=True, cwd=folder, env=env)
         self._started = set()
         self.run("set -o pipefail")

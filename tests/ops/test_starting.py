@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from tests.rig.fixtures import LEDGER_TOOLS
+from tests.rig.forked_commands import NOT_FORKED
 from tests.rig.stack import Stack
 from tests.rig.waiting import until
 
@@ -86,7 +87,9 @@ def test_an_embedded_server_loads_no_library_it_has_no_use_for_and_stops_quietly
         "def pool(): return f'[{loaded()}]'\n"
         "import atexit; atexit.register(lambda: print(f'The server held [{loaded()}]'))\n"
     )
-    with Stack(tmp_path, probe) as stack:
+    stack = Stack(tmp_path, probe)
+    stack.env |= NOT_FORKED  # A fork would begin with those libraries.
+    with stack:
         assert stack.submit("pool", wait=60)["result"] == "[]"
         stack.stop(signal.SIGINT)
 

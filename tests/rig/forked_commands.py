@@ -1,118 +1,134 @@
 """Run `toolhub` commands in forks of an interpreter that has already imported the libraries.
 
-Those imports are most of what a short command costs. Each command is still a process of its own,
-which runs manage.py with its own settings. Servers, workers and the guides start the usual way.
+Those imports are half of what starting costs. Each command is still a process of its own, which
+runs manage.py with its own settings. A pool starts the usual way, and so does a guide's server.
 """
 
 import atexit
-import gc
-import importlib
-import json
+import math
 import os
-import runpy
-import signal
+import select
+import shutil
+import socket
 import subprocess
 import sys
 import tempfile
 import threading
+import time
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
+import psutil
+
+from tests.rig import fork_server
+
 ROOT = Path(__file__).resolve().parents[2]
 COMMAND = [sys.executable, str(ROOT / "manage.py")]
+NOT_FORKED = {"PYTHON_NOT_FORKED": "1"}
+"""With this in its environment, a command starts the usual way."""
 
-# None of these reads the settings or the environment as it is imported.
-_PRELOADED = [
-    "cryptography.hazmat.primitives.asymmetric.ed25519",
-    "cryptography.hazmat.primitives.ciphers.aead",
-    "django.contrib.admin",
-    "django.core.management",
-    "django.db.backends.postgresql.base",
-    "django.db.backends.sqlite3.base",
-    "django.db.migrations.executor",
-    "django.template.defaulttags",
-    "django.utils.log",
-    "django.views.debug",
-    "django.views.generic",
-    "psutil",
-    "redis",
-    "toolhub.cli",
-    "toolhub.policy.yaml_nodes",
-    "toolhub.tools.loading",
-]
-_STREAMS = ("stdin", "stdout", "stderr")
-_busy = threading.Lock()
+# A benchmark must time the whole command.
+_CAN_FORK = sys.platform == "linux" and "PYTEST_VERSION" in os.environ
+_SERVE = (
+    "import os, sys; sys.path[0] = os.getcwd(); "  # As for manage.py, whatever its folder.
+    "from tests.rig.fork_server import serve; serve(%d)"
+)
+_starting = threading.Lock()
+
+
+class Fork(psutil.Process):
+    """A forked command, which behaves as a `psutil.Popen` does although it is not our child."""
+
+    def __init__(self, command, env, cwd, streams):
+        numbers = [stream.fileno() for stream in streams]
+        self._connection = fork_server.order(_address(env), command[1:], env, str(cwd), numbers)
+        self._reading, self.returncode = threading.Lock(), None
+        super().__init__(fork_server.read_number(self._connection))
+
+    def poll(self):
+        with self._reading:
+            if self.returncode is None and _is_readable(self._connection):
+                with self._connection as connection:
+                    self.returncode = fork_server.read_number(connection)
+                    connection.shutdown(socket.SHUT_WR)
+                    connection.recv(1)  # It closes once the process has been reaped.
+            return self.returncode
+
+    def wait(self, timeout=None):
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while self.poll() is None:
+            if time.monotonic() > deadline:
+                raise psutil.TimeoutExpired(timeout, self.pid)
+            time.sleep(0.01)
+        return self.returncode
+
+
+def _is_readable(connection):
+    poller = select.poll()  # `select` refuses the high descriptors of a long test run.
+    poller.register(connection, select.POLLIN)
+    return bool(poller.poll(0))
+
+
+def start(command, *, env, cwd, streams):
+    """Start a command on these three files, in a fork if one can."""
+    if _CAN_FORK and command[:2] == COMMAND and _read_at_start(env) == _USUAL:
+        return Fork(command, env, cwd, streams)
+    stdin, stdout, stderr = streams
+    return psutil.Popen(command, env=env, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr)
 
 
 def run(command, *, env, cwd, input, timeout):
-    """Do what `subprocess.run` does with `capture_output` and `text`, in a fork if one can."""
-    can_fork = (
-        sys.platform == "linux"
-        and "PYTEST_VERSION" in os.environ  # A benchmark must time the whole command.
-        and command[:2] == COMMAND
-        and _read_at_start(env) == _USUAL
-    )
-    options = {"env": env, "cwd": cwd, "input": input, "timeout": timeout}
-    if not (can_fork and _busy.acquire(blocking=False)):
-        return subprocess.run(command, capture_output=True, text=True, **options)
-    try:
-        return _run_forked(command, **options)
-    finally:
-        _busy.release()
+    """Do what `subprocess.run` does with `capture_output` and `text`."""
+    with ExitStack() as opened:
+        streams = [opened.enter_context(tempfile.TemporaryFile("a+")) for _ in range(3)]
+        streams[0].write(input or "")
+        streams[0].seek(0)
+        process = start(command, env=env, cwd=cwd, streams=streams)
+        try:
+            status = process.wait(timeout)
+        except BaseException:
+            process.kill()
+            process.wait()
+            raise
+        for stream in streams:
+            stream.seek(0)
+        return subprocess.CompletedProcess(command, status, streams[1].read(), streams[2].read())
+
+
+def for_a_shell(env):
+    """What a shell with these variables runs in place of a short command. It passes no signal."""
+    if not _CAN_FORK:
+        return COMMAND
+    return [sys.executable, "-I", "-S", fork_server.__file__, _address(env), COMMAND[1]]
 
 
 def _read_at_start(env):
-    """The variables that take effect only as an interpreter starts."""
-    names = [name for name in env if name.startswith(("PYTHON", "LC_", "LANG", "LD_"))]
-    return {name: env[name] for name in names if name != "PYTHONDONTWRITEBYTECODE"}
+    """The variables that take effect only as an interpreter starts, or as a library loads."""
+    names = [name for name in env if name.startswith(("PYTHON", "LC_", "LANG", "LD_", "OTEL_"))]
+    return frozenset((name, env[name]) for name in names if name != "PYTHONDONTWRITEBYTECODE")
 
 
 _USUAL = _read_at_start(os.environ)
 
 
+def _address(env):
+    with _starting:
+        return _start_server(_read_at_start(env))
+
+
 @cache
-def _parent():
-    module, pipes = [sys.executable, "-m", __name__], subprocess.PIPE
-    parent = subprocess.Popen(module, env=_USUAL, cwd=ROOT, stdin=pipes, stdout=pipes, text=True)
-    atexit.register(parent.communicate)
-    return parent
-
-
-def _run_forked(command, *, env, cwd, input, timeout):
-    with tempfile.TemporaryDirectory(prefix="toolhub-command-") as folder:
-        stdin, stdout, stderr = (Path(folder, name) for name in _STREAMS)
-        stdin.write_text(input or "")
-        order = [command[1:], env, str(cwd), folder, timeout]
-        print(json.dumps(order), file=_parent().stdin, flush=True)
-        status = int(_parent().stdout.readline())
-        if status == -signal.SIGALRM:
-            raise subprocess.TimeoutExpired(command, timeout)
-        return subprocess.CompletedProcess(command, status, stdout.read_text(), stderr.read_text())
-
-
-def _take_orders():
-    """Fork for each order, and answer with its exit status."""
-    for name in _PRELOADED:
-        importlib.import_module(name)
-    gc.freeze()
-    while order := sys.stdin.readline():
-        if (pid := os.fork()) == 0:
-            return _become(*json.loads(order))
-        print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
-    return None
-
-
-def _become(arguments, env, cwd, folder, timeout):
-    signal.alarm(timeout)
-    for number, name in enumerate(_STREAMS):
-        with Path(folder, name).open("ab" if number else "rb") as file:
-            os.dup2(file.fileno(), number)
-    os.chdir(cwd)
-    os.environ.clear()
-    os.environ.update(env)
-    sys.argv = arguments
-    runpy.run_path(arguments[0], run_name="__main__")
-
-
-if __name__ == "__main__":
-    _take_orders()
+def _start_server(variables):
+    folder = tempfile.mkdtemp(prefix="toolhub-forks-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    with socket.create_server(f"{folder}/socket", family=socket.AF_UNIX) as listener:
+        server = subprocess.Popen(
+            [sys.executable, "-c", _SERVE % listener.fileno()],
+            env=dict(variables),
+            cwd=ROOT,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,  # So that no fork takes its own for a file that can be sought.
+            pass_fds=[listener.fileno()],
+        )
+        atexit.register(server.communicate)
+        return listener.getsockname()

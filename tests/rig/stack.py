@@ -135,9 +135,9 @@ class Stack:
         return done
 
     def spawn(self, *arguments):
-        with (self.folder / "log").open("a") as log:
-            command = [*self.command, *map(str, arguments)]
-            process = psutil.Popen(command, env=self.env, cwd=self.folder, stdout=log, stderr=log)
+        with Path(os.devnull).open() as nothing, (self.folder / "log").open("a") as log:
+            command, streams = [*self.command, *map(str, arguments)], [nothing, log, log]
+            process = forked_commands.start(command, env=self.env, cwd=self.folder, streams=streams)
         self._started.append(process)
         return process
 
