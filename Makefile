@@ -36,9 +36,9 @@ demo: .venv/runtime.stamp
 quick: .venv/dev.stamp
 	$(BIN)/pytest -n $(or $(JOBS),2) --dist loadfile -m "not live" $(ARGS)
 
-# Live tests often wait, so it takes five processes to keep two cores busy.
+# Live tests often wait, so it takes four processes to keep two cores busy.
 test: .venv/dev.stamp frameworks
-	$(BIN)/pytest -n $(or $(JOBS),5) --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -n $(or $(JOBS),4) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
