@@ -12,9 +12,9 @@ from toolhub.audit import events
 from toolhub.audit.actors import Actor
 from toolhub.audit.models import Event
 from toolhub.calls.refusals import Refusal
-from toolhub.history import event_search, records
+from toolhub.history import event_search, export_rows
+from toolhub.history.export_rows import Record
 from toolhub.history.filters import Filters
-from toolhub.history.records import Record
 from toolhub.history.search import Search
 from toolhub.tools import jsontext
 
@@ -44,17 +44,17 @@ def export(subject: Subject, filters: Filters, format: str, *, actor: Actor) -> 
     with transaction.atomic():
         told = {"of": subject, "format": format, "filters": filters.for_the_record()}
         events.log(EXPORTS, "exported", actor=actor, **told)
-    fields = records.CALL_FIELDS if subject == "calls" else records.EVENT_FIELDS
+    fields = export_rows.CALL_FIELDS if subject == "calls" else export_rows.EVENT_FIELDS
     return _written(_groups(subject, filters), format, fields)
 
 
 def _groups(subject: Subject, filters: Filters) -> Iterator[Iterable[Record]]:
     if subject == "calls":
-        return map(records.of_calls, Search(filters).chunks(_ROWS_AT_ONCE))
+        return map(export_rows.of_calls, Search(filters).chunks(_ROWS_AT_ONCE))
     if subject == "events":
         stretches = event_search.Trail(filters, "id").stretches(0, _ROWS_AT_ONCE * 2)
-        return (records.of_events(stretch.events) for stretch in stretches)
-    return map(records.of_events, _outside_calls(filters))
+        return (export_rows.of_events(stretch.events) for stretch in stretches)
+    return map(export_rows.of_events, _outside_calls(filters))
 
 
 def _outside_calls(filters: Filters) -> Iterator[list[Event]]:

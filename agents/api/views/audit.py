@@ -18,7 +18,7 @@ from agents.identity.access import find_call, may_audit
 from toolhub.audit.receipts import Receipt
 from toolhub.calls.preloading import CONTENT_A_REPLY, LARGEST_RESULT_IN_A_LIST
 from toolhub.calls.refusals import Forbidden
-from toolhub.history import event_search, records
+from toolhub.history import event_search, export_rows
 from toolhub.history.filters import EventsForm
 from toolhub.tools import jsontext
 from toolhub.verification.receipts import receipt_for, receipt_text
@@ -65,7 +65,7 @@ class AuditView(APIView):
         size = listing.size_of(request, PAGE_SIZE, MAX_PAGE_SIZE)
         stretch = event_search.follow(form.filters, form.cleaned_data["cursor"] or 0, size)
         events = _first_that_fit(
-            records.of_events(stretch.events, largest=LARGEST_RESULT_IN_A_LIST)
+            export_rows.of_events(stretch.events, largest=LARGEST_RESULT_IN_A_LIST)
         )
         is_whole = len(events) == len(stretch.events)
         end = stretch.end if is_whole else events[-1].position
@@ -73,7 +73,7 @@ class AuditView(APIView):
         return respond(EventList(results=events, next=following, cursor=end))
 
 
-def _first_that_fit(found: Iterator[records.Record]) -> list[Event]:
+def _first_that_fit(found: Iterator[export_rows.Record]) -> list[Event]:
     events, room = [], CONTENT_A_REPLY
     while room > 0 and (record := next(found, None)):
         events.append(Event(**record))
