@@ -23,7 +23,7 @@ from toolhub_client._http import (
 )
 from toolhub_client._replies import Batch, Call, Event, Json
 from toolhub_client._settings import HOLD_SECONDS, Settings, seconds
-from toolhub_client._wire import AsyncWire, BlockingWire, Wire, finish, frames
+from toolhub_client._wire import AsyncWire, Wire, finish, frames, shared_wire
 
 Arguments = Mapping[str, Any] | str | None
 Context = Mapping[str, Any] | None
@@ -219,18 +219,16 @@ class Api:
 
 
 class Connector:
-    """Opens a connection for each use.
+    """Connects for a tool, which frameworks call from any thread or event loop, and never close.
 
-    Frameworks call one tool from any thread and any event loop, and never close it.
+    Async connections belong to one event loop, so each use opens its own.
     """
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
     def blocking(self, work: Callable[[Api], Awaitable[T]]) -> T:
-        wire = BlockingWire(self.settings)
-        with wire.http:
-            return finish(work(Api(self.settings, wire)))
+        return finish(work(Api(self.settings, shared_wire(self.settings))))
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[Api]:

@@ -14,7 +14,7 @@ HOLD_SECONDS = 25
 """How long one request asks the server to wait. It is under the idle limit of common proxies."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Settings:
     url: str
     key: str = field(repr=False)

@@ -5,7 +5,9 @@ The rest of the client is written once, as coroutines. Over a `BlockingWire` the
 """
 
 import asyncio
+import os
 import time
+import weakref
 from collections.abc import AsyncGenerator, Awaitable
 from contextlib import aclosing
 from typing import Any, Protocol, TypeVar
@@ -49,6 +51,19 @@ class BlockingWire:
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
+
+
+_shared: weakref.WeakKeyDictionary[Settings, tuple[int, BlockingWire]] = weakref.WeakKeyDictionary()
+
+
+def shared_wire(settings: Settings) -> BlockingWire:
+    """Return this process's wire for these settings. It is closed when they are no longer used."""
+    process, wire = _shared.get(settings, (None, None))
+    if wire is None or process != os.getpid() or wire.http.is_closed:
+        wire = BlockingWire(settings)
+        _shared[settings] = os.getpid(), wire
+        weakref.finalize(settings, wire.http.close)
+    return wire
 
 
 class AsyncWire:

@@ -1,12 +1,17 @@
 """What a guarded function returns or raises reaches its caller unchanged, and is recorded."""
 
 import asyncio
+import os
 import socket
 from datetime import date
+from functools import partial
+from types import SimpleNamespace
 
+import httpx
 import pytest
 import toolhub_client as th
 from pydantic import SecretStr
+from toolhub_client import _wire
 from toolhub_client._guard import lease
 
 from tests.client.relay import relay
@@ -154,3 +159,19 @@ def test_a_result_is_returned_during_an_outage_and_recorded_after_it(
         faults.clear()
 
         assert until(lambda: server.calls(label, status="succeeded"))[0]["result"] == "done"
+
+
+def test_guarded_calls_reuse_a_connection_and_a_fork_opens_its_own(app, label, monkeypatch):
+    opened, connect, process = [], socket.create_connection, os.getpid()
+
+    def counted(*given, **more):
+        opened.append(given)
+        return connect(*given, **more)
+
+    monkeypatch.setattr(socket, "create_connection", counted)
+    monkeypatch.setattr(httpx, "Limits", partial(httpx.Limits, keepalive_expiry=600))
+    guarded = app.guard(returning(1))
+
+    assert (guarded(label), guarded(label), len(opened)) == (1, 1, 1)
+    monkeypatch.setattr(_wire, "os", SimpleNamespace(getpid=lambda: process + 1))
+    assert (guarded(label), len(opened)) == (1, 2)
