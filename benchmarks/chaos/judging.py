@@ -128,7 +128,10 @@ def ran_past_the_limit(case):
 
 
 def ran_beside_itself(case):
-    return any(run in case.runs for others in case.company for run in others)
+    """A read-only tool keeps no place, so it is tried again as soon as its lease has expired."""
+    return case.story.tool != LOOK and any(
+        run in case.runs for others in case.company for run in others
+    )
 
 
 def hides_a_doubt(case):

@@ -93,6 +93,10 @@ def test_a_good_run_and_an_honest_unknown_pass():
     assert broken(stored=[UNKNOWN], kills=[(6, 5)]) == []
 
 
+def test_attempts_of_a_read_only_tool_may_overlap():
+    assert broken(tool=LOOK, runs=[RUN, BESIDE], stored=[CALL | {"attempt": 2}]) == []
+
+
 def test_one_run_on_a_fresh_fact_passes_beside_another_that_was_approved():
     assert broken(**ON_A_FACT, others=[LOOKED, BESIDE]) == ["runs that are not on the record"]
 
