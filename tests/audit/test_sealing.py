@@ -58,7 +58,7 @@ def test_verification_pages_through_calls_chains_and_seals(hub, monkeypatch):
     for name in ("CALLS_AT_ONCE", "PAYLOADS_AT_ONCE"):
         monkeypatch.setattr(call_ranges, name, 2)
         monkeypatch.setattr(configuration, name, 2)
-    for name in ("CALLS_AT_ONCE", "_EVENTS_AT_ONCE", "_SHORT"):
+    for name in ("CALLS_AT_ONCE", "_EVENTS_AT_ONCE", "_SHORT_CHAIN_EVENTS"):
         monkeypatch.setattr(verification, name, 2)
     monkeypatch.setattr(checkpoints, "_ROWS_AT_ONCE", 2)
     for number in range(5):

@@ -8,10 +8,10 @@ from types import SimpleNamespace
 
 
 def reply(body=b"", status=200, **headers):
-    """A whole reply, as it goes on the wire."""
+    """A whole reply, as it goes on the wire. It says that the service will hang up, as it does."""
     if not isinstance(body, bytes):
         body, headers = json.dumps(body).encode(), {"Content_Type": "application/json", **headers}
-    headers = {"Content_Length": len(body), **headers}
+    headers = {"Content_Length": len(body), "Connection": "close", **headers}
     lines = [f"{name.replace('_', '-')}: {value}\r\n" for name, value in headers.items()]
     return f"HTTP/1.1 {status} X\r\n{''.join(lines)}\r\n".encode() + body
 
