@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from agents.models import Agent, Caller
 from toolhub.calls import damaged_payloads, models
-from toolhub.calls.actions.retries import standing_retry
+from toolhub.calls.actions.manual_retries import standing_retry
 from toolhub.calls.messages import (
     content_of,
     error_of,

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from agents.mcp.models import Ticket
 from agents.models import Agent
-from toolhub.calls.actions import duplicates, retries, submission
+from toolhub.calls.actions import duplicates, manual_retries, submission
 from toolhub.calls.crypto import keyed_hash
 from toolhub.calls.models import Call, RequestKey
 from toolhub.calls.status import Status
@@ -53,7 +53,7 @@ def submit(
 
 
 def _is_open(ticket: Ticket, arrived: datetime) -> bool:
-    call = retries.latest(ticket.call)
+    call = manual_retries.latest(ticket.call)
     if _is_still_to_come(call):
         return True
     if ticket.collected_at:
@@ -68,7 +68,7 @@ def _is_still_to_come(call: Call) -> bool:
 def collect(call: Call) -> datetime:
     """Note that a call's outcome is being sent, so that the same request now makes a new call."""
     now = timezone.now()
-    if not _is_still_to_come(retries.latest(call)):
+    if not _is_still_to_come(manual_retries.latest(call)):
         _answered_by(call).filter(collected_at=None).update(collected_at=now)
     return now
 

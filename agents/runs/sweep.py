@@ -16,7 +16,7 @@ from agents.runs.models import Run, RunStatus, Step
 from toolhub.audit.actors import SWEEP
 from toolhub.calls.actions.attempts import lease_end
 from toolhub.calls.deployment import catalogue
-from toolhub.calls.deployment.registry import behaviours_with_a_worker, has_an_idle_process
+from toolhub.calls.deployment.workers import behaviours_with_a_worker, has_an_idle_process
 from toolhub.calls.sweep import BATCH, LONGEST_REDISPATCH
 from toolhub.calls.transitions import FIRST_REDISPATCH
 from toolhub.database.statements import Select

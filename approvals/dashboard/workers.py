@@ -7,7 +7,7 @@ from django.views.decorators.http import require_safe
 
 from agents.models import Person
 from approvals.dashboard.access import check_admin, signed_in
-from toolhub.calls.deployment.registry import Registry
+from toolhub.calls.deployment.workers import Registry
 
 
 @require_safe

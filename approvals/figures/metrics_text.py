@@ -21,7 +21,7 @@ from approvals.models import Dimension
 from toolhub.audit import sealing
 from toolhub.calls import policies
 from toolhub.calls.actions import unknown_outcomes
-from toolhub.calls.deployment.registry import live_workers
+from toolhub.calls.deployment.workers import live_workers
 from toolhub.calls.models import Call, Registration, RunBy
 from toolhub.calls.status import UNFINISHED, Status
 

@@ -12,7 +12,7 @@ from approvals.dashboard.navigation import Navigation
 from approvals.dashboard.queue.rows import Queue
 from toolhub.audit import witness
 from toolhub.calls.actions import unknown_outcomes
-from toolhub.calls.deployment import registry
+from toolhub.calls.deployment import workers
 from toolhub.calls.models import Installation
 from toolhub.calls.status import Status
 from toolhub.sources.models import Source
@@ -48,7 +48,7 @@ def banners(request: HttpRequest, path: str) -> dict[str, Any]:
         "is_paused": is_paused,
         "was_rolled_back": is_paused and witness.awaits_acceptance(),
         "is_admin": is_admin,
-        "lacks_worker": registry.calls_lack_a_worker()
+        "lacks_worker": workers.calls_lack_a_worker()
         and visible_calls(person).filter(status=Status.QUEUED).exists(),
         "drifted": Source.objects.filter(has_drifted=True).count() if is_admin else 0,
         "stuck": reviewer_shortages.count_stuck() if is_admin else 0,

@@ -9,7 +9,7 @@ from tests.approvals.dashboard.reading import words
 from toolhub import define_agent, define_tool
 from toolhub.calls.actions import attempts
 from toolhub.calls.actions.attempts import WorkerIdentity
-from toolhub.calls.deployment import catalogue, registry
+from toolhub.calls.deployment import catalogue, workers
 from toolhub.calls.models import Worker
 from toolhub.tools.loading import Toolbox
 from toolhub.worker.leases import LeaseKeeper
@@ -86,4 +86,4 @@ def test_the_banner_shows_while_an_approved_call_has_no_worker_for_its_tool(hub,
 
 def test_the_banner_costs_one_query_while_nothing_is_queued(hub, django_assert_num_queries):
     with django_assert_num_queries(1):
-        assert not registry.calls_lack_a_worker()
+        assert not workers.calls_lack_a_worker()

@@ -19,7 +19,7 @@ from tests.builtin.loopback import serving
 from tests.conftest import OPERATOR
 from tests.routes import world
 from tests.routes.table import AGENTS, CALLERS, DOORS, PEOPLE, ROWS, Row, route_of
-from toolhub.calls.deployment import registry
+from toolhub.calls.deployment import workers
 
 METHODS = {"GET", "POST", "PUT", "PATCH", "DELETE"}
 
@@ -105,7 +105,7 @@ def test_an_outsider_gets_from_each_route_what_they_would_if_the_team_had_done_n
     hub, settings, monkeypatch
 ):
     settings.ALLOWED_NETWORKS = [ip_network("127.0.0.1")]
-    monkeypatch.setattr(registry, "behaviours_with_a_worker", set)  # Queued calls raise a banner.
+    monkeypatch.setattr(workers, "behaviours_with_a_worker", set)  # Queued calls raise a banner.
     now = timezone.now()
     monkeypatch.setattr(timezone, "now", lambda: now)
     hub.agent = hub.add_agent("payroll-bot")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from toolhub.calls import damaged_payloads
-from toolhub.calls.actions.retries import standing_retry
+from toolhub.calls.actions.manual_retries import standing_retry
 from toolhub.calls.locks import reason_to_wait
 from toolhub.calls.models import Call, Decision, Kind, Payload
 from toolhub.calls.policies import is_known_to_be_paused

@@ -23,7 +23,7 @@ from toolhub.calls import locks, policies
 from toolhub.calls.actions import attempts
 from toolhub.calls.damaged_payloads import is_undecodable
 from toolhub.calls.deployment import catalogue
-from toolhub.calls.deployment.registry import behaviours_with_a_worker, has_an_idle_process
+from toolhub.calls.deployment.workers import behaviours_with_a_worker, has_an_idle_process
 from toolhub.calls.models import Call, Registration, RunBy
 from toolhub.calls.models.installation import definition_of
 from toolhub.calls.review import judging

@@ -17,7 +17,7 @@ from django.utils import timezone
 from toolhub.audit.actors import Actor
 from toolhub.audit.events import CONFIGURATION, log, timestamp
 from toolhub.calls import hooks
-from toolhub.calls.actions import batch_events, retries
+from toolhub.calls.actions import batch_events, manual_retries
 from toolhub.calls.actions.duplicates import REJECTION_MEMORY
 from toolhub.calls.messages import REJECTED_BEFORE
 from toolhub.calls.models import Call, Grant, Kind
@@ -67,7 +67,7 @@ def obstacle_to(call: Call) -> str | None:
     if not call.finished:
         return f"This call is {call.status}. Cancel it, or let it end, before you erase it."
     must_be_settled = call.status == Status.UNKNOWN and not call.outcome_optional
-    if must_be_settled and not retries.repeated().filter(retry_of=call).exists():
+    if must_be_settled and not manual_retries.repeated().filter(retry_of=call).exists():
         return "This call's outcome is unknown. Record whether it took effect before you erase it."
     if call.held_until and call.held_until > timezone.now():
         return "This call's tool may still be running. Let its timeout pass before you erase it."

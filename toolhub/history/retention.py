@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from toolhub.audit.actors import SWEEP, Actor
 from toolhub.calls import hooks
-from toolhub.calls.actions import batch_events, retries
+from toolhub.calls.actions import batch_events, manual_retries
 from toolhub.calls.models import Call
 from toolhub.calls.status import UNFINISHED, Status
 from toolhub.history import erasure
@@ -29,7 +29,7 @@ def ended_before(moment: datetime) -> QuerySet[Call]:
     """Return the calls left to erase. An unknown outcome is kept until settled or repeated."""
     old = Call.objects.filter(erased_at=None, finished_at__lt=moment)
     is_dealt_with = (
-        ~Q(status=Status.UNKNOWN) | Q(id__in=retries.repeated()) | Q(outcome_optional=True)
+        ~Q(status=Status.UNKNOWN) | Q(id__in=manual_retries.repeated()) | Q(outcome_optional=True)
     )
     return old.filter(is_dealt_with).exclude(status__in=UNFINISHED)
 

@@ -14,7 +14,7 @@ from django.http import HttpRequest, JsonResponse
 
 from toolhub.calls import policies
 from toolhub.calls.deployment import catalogue
-from toolhub.calls.deployment.registry import live_workers
+from toolhub.calls.deployment.workers import live_workers
 from toolhub.database.free_space import has_room
 from toolhub.server.edge.asgi_messages import Message, Reply
 

@@ -6,7 +6,7 @@ from django.utils.functional import cached_property
 
 from toolhub.calls import locks
 from toolhub.calls.deployment import catalogue, declared_tools
-from toolhub.calls.deployment.registry import behaviours_with_a_worker
+from toolhub.calls.deployment.workers import behaviours_with_a_worker
 from toolhub.calls.models import Call, Registration
 from toolhub.calls.status import WAITING, Status
 

@@ -11,7 +11,7 @@ from approvals import eligibility
 from approvals.dashboard.components.escaping import note_text
 from toolhub.audit.models import Event
 from toolhub.calls import timeouts
-from toolhub.calls.actions import retries
+from toolhub.calls.actions import manual_retries
 from toolhub.calls.models import Call
 from toolhub.calls.status import Status
 
@@ -59,7 +59,7 @@ class UnknownOutcome:
 
     @cached_property
     def retry(self) -> Call | None:
-        return retries.standing_retry(self.call)
+        return manual_retries.standing_retry(self.call)
 
     @property
     def bar(self) -> str:

@@ -21,7 +21,7 @@ from approvals.dashboard.tools.listing import listed, options_in_words, own_vers
 from approvals.dashboard.tools.schema_table import SchemaTable
 from toolhub.calls.actions import preview_tools
 from toolhub.calls.deployment import catalogue
-from toolhub.calls.deployment.registry import behaviours_with_a_worker
+from toolhub.calls.deployment.workers import behaviours_with_a_worker
 from toolhub.calls.models import Registration, ToolVersion
 from toolhub.calls.models.installation import definition_of
 from toolhub.calls.refusals import Refusal

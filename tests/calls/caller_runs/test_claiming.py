@@ -12,7 +12,7 @@ from toolhub.audit.models import Event
 from toolhub.broker import wakeups
 from toolhub.calls import sweep
 from toolhub.calls.actions.pause import set_paused
-from toolhub.calls.deployment.registry import calls_lack_a_worker
+from toolhub.calls.deployment.workers import calls_lack_a_worker
 from toolhub.calls.models import Call, Grant, Kind, Payload
 
 SECRET = {"amount": 50, "token": "s3cret-token"}

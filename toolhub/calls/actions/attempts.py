@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from toolhub.audit.actors import Actor
 from toolhub.calls import locks, policies
-from toolhub.calls.actions import retries
+from toolhub.calls.actions import manual_retries
 from toolhub.calls.deployment import catalogue, declared_tools
 from toolhub.calls.messages import INVALID_RESULT, TOOL_DISABLED
 from toolhub.calls.models import Call, Kind, Payload, Registration, decisions_of
@@ -215,8 +215,8 @@ def _end(call: Call, outcome: Outcome, actor: Actor) -> None:
         "may_have_notes": outcome.may_have_notes,
     }
     if data and outcome.effect == Status.SUCCEEDED:
-        retries.cancel_waiting_retries(call, actor=actor)
-        if retries.standing_retry(call):
+        manual_retries.cancel_waiting_retries(call, actor=actor)
+        if manual_retries.standing_retry(call):
             data["contradicts"] = changes["contradicted"] = True
             logger.error("Call %s succeeded after all, and was also run again.", call.id)
     payloads = {} if call.erased_at else outcome.rows or outcome.payloads
@@ -229,7 +229,7 @@ def _record_late_outcome(call: Call, attempt: int, outcome: Outcome, actor: Acto
     data: dict[str, Any] = {"outcome": outcome.status.value, "of_attempt": attempt}
     changes: dict[str, Any] = {}
     if outcome.effect == Status.SUCCEEDED:
-        retries.cancel_waiting_retries(call, actor=actor)
+        manual_retries.cancel_waiting_retries(call, actor=actor)
     if call.settled and outcome.effect in _CONTRADICTING[call.status]:
         data["contradicts"] = changes["contradicted"] = True
         logger.error("The late outcome of call %s contradicts how a person settled it.", call.id)

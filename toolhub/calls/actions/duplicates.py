@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from toolhub.calls.actions.retries import latest, standing_retry
+from toolhub.calls.actions.manual_retries import latest, standing_retry
 from toolhub.calls.messages import INVALID_RESULT
 from toolhub.calls.models import Call, Kind, RequestKey
 from toolhub.calls.refusals import Conflict

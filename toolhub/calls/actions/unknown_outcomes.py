@@ -8,7 +8,7 @@ from django.utils import timezone
 from toolhub.audit.actors import Actor
 from toolhub.calls import damaged_payloads, locks
 from toolhub.calls.actions import submission
-from toolhub.calls.actions.retries import STANDS, cancel_waiting_retries, standing_retry
+from toolhub.calls.actions.manual_retries import STANDS, cancel_waiting_retries, standing_retry
 from toolhub.calls.messages import NO_EFFECT, invalid_message
 from toolhub.calls.models import Call, Kind
 from toolhub.calls.refusals import Conflict, Refusal

@@ -12,8 +12,8 @@ from toolhub.audit.signatures import BrokenRecord
 from toolhub.calls import policies
 from toolhub.calls.actions import unknown_outcomes
 from toolhub.calls.deployment import catalogue, installation
-from toolhub.calls.deployment.registry import Registry, live_workers
 from toolhub.calls.deployment.rollout import live_servers
+from toolhub.calls.deployment.workers import Registry, live_workers
 from toolhub.calls.models import Registration
 from toolhub.display import counted, listed
 from toolhub.ops.doctor.findings import Finding, Findings, failure, ok, warning
