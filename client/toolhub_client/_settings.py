@@ -28,7 +28,8 @@ class Settings:
             "verify": self.tls,
             "timeout": httpx.Timeout(HOLD_SECONDS + 15, connect=5),
             # Each waiting call holds a connection, and must not keep a new call from being sent.
-            "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20),
+            # To keep few idle ones, httpx may close one that another thread is about to use.
+            "limits": httpx.Limits(max_connections=None, max_keepalive_connections=None),
         }
 
 

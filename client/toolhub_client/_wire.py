@@ -62,8 +62,14 @@ def shared_wire(settings: Settings) -> BlockingWire:
     if wire is None or process != os.getpid() or wire.http.is_closed:
         wire = BlockingWire(settings)
         _shared[settings] = os.getpid(), wire
-        weakref.finalize(settings, wire.http.close)
+        # It stays open at exit, when a function may still be running and have to report.
+        weakref.finalize(settings, _close, wire, os.getpid()).atexit = False
     return wire
+
+
+def _close(wire: BlockingWire, process: int) -> None:
+    if process == os.getpid():  # A fork could wait for ever for a lock of its parent's threads.
+        wire.http.close()
 
 
 class AsyncWire:

@@ -1,17 +1,14 @@
 """What a guarded function returns or raises reaches its caller unchanged, and is recorded."""
 
 import asyncio
-import os
 import socket
+import subprocess
+import sys
 from datetime import date
-from functools import partial
-from types import SimpleNamespace
 
-import httpx
 import pytest
 import toolhub_client as th
 from pydantic import SecretStr
-from toolhub_client import _wire
 from toolhub_client._guard import lease
 
 from tests.client.relay import relay
@@ -161,17 +158,66 @@ def test_a_result_is_returned_during_an_outage_and_recorded_after_it(
         assert until(lambda: server.calls(label, status="succeeded"))[0]["result"] == "done"
 
 
-def test_guarded_calls_reuse_a_connection_and_a_fork_opens_its_own(app, label, monkeypatch):
-    opened, connect, process = [], socket.create_connection, os.getpid()
+FINISHES_AT_EXIT = """
+import atexit, sys, threading
+started, exiting = threading.Event(), threading.Event()
+atexit.register(lambda: (exiting.set(), thread.join()))
+from toolhub_client import Client
 
-    def counted(*given, **more):
-        opened.append(given)
-        return connect(*given, **more)
+@Client().guard
+def free_late(label: str):
+    started.set()
+    exiting.wait()
+    return "done"
 
-    monkeypatch.setattr(socket, "create_connection", counted)
-    monkeypatch.setattr(httpx, "Limits", partial(httpx.Limits, keepalive_expiry=600))
-    guarded = app.guard(returning(1))
+thread = threading.Thread(target=free_late, args=[sys.argv[1]], daemon=True)
+thread.start()
+started.wait(60)
+"""
 
-    assert (guarded(label), guarded(label), len(opened)) == (1, 1, 1)
-    monkeypatch.setattr(_wire, "os", SimpleNamespace(getpid=lambda: process + 1))
-    assert (guarded(label), len(opened)) == (1, 2)
+FORKS = """
+import functools, gc, os, socket, sys, threading, httpx
+from toolhub_client import Client
+who, connect = "parent", socket.create_connection
+socket.create_connection = lambda *given, **more: say("opens") or connect(*given, **more)
+httpx.Client.close = lambda self: say("closes")
+httpx.Limits = functools.partial(httpx.Limits, keepalive_expiry=600)
+
+def say(what):
+    print(who, what, flush=True)
+
+@Client().guard
+def free_twice(label: str): ...
+
+def call():
+    free_twice(sys.argv[1])
+    for lease in threading.enumerate()[1:]:
+        lease.join()
+
+call()
+if os.fork():
+    os.wait()
+else:
+    who = "child"
+call()
+del free_twice
+gc.collect()
+"""
+
+
+def output_of(program, label):
+    return subprocess.check_output([sys.executable, "-c", program, label], text=True, timeout=90)
+
+
+def test_a_function_that_finishes_as_its_program_exits_is_recorded(
+    server, runs_tools, environment, label
+):
+    output_of(FINISHES_AT_EXIT, label)
+
+    assert [call["result"] for call in server.calls(label)] == ["done"]
+
+
+def test_each_process_opens_one_connection_and_closes_only_its_own(runs_tools, environment, label):
+    said = output_of(FORKS, label).splitlines()
+
+    assert said == ["parent opens", "child opens", "child closes", "parent closes"]
