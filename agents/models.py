@@ -149,7 +149,7 @@ class Key(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
     expires_at = models.DateTimeField(null=True)
     last_used_at = models.DateTimeField(null=True)
-    # These let a request with an `Idempotency-Key` be answered again. See `api/key_replies.py`.
+    # These let a request with an `Idempotency-Key` be answered again. See `api/key_requests.py`.
     request_hash = models.CharField(max_length=64, default="", db_default="")
     sealed = models.TextField(default="", db_default="")
 

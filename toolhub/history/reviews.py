@@ -20,7 +20,7 @@ from toolhub.calls.review import previews
 from toolhub.calls.review.decision_channels import Channel, channel_in
 from toolhub.calls.status import Status
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("approvals.figures.contributions")
 
 Step = tuple[str, str, datetime, dict[str, Any]]
 """An event's kind, actor, time and data."""
