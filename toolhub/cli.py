@@ -37,6 +37,20 @@ usage: toolhub [--env-file FILE] COMMAND ...
 
 def main() -> None:
     _use_utf8()
+    try:
+        try:
+            _dispatch()
+        finally:
+            print(end="", flush=True)
+    except BrokenPipeError:  # A reader such as `head` has had enough.
+        if {"serve", "worker"} & set(sys.argv):  # These have other pipes, which should not break.
+            raise
+        # Or Python would try to write the rest again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+
+
+def _dispatch() -> None:
     parser = argparse.ArgumentParser(prog="toolhub", add_help=False, allow_abbrev=False)
     parser.add_argument("--env-file", action="append", default=[], type=Path)
     options, arguments = parser.parse_known_args()

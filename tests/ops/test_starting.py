@@ -1,7 +1,9 @@
 """A start that cannot work stops at once, with the cause and the remedy."""
 
+import os
 import signal
 import socket
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -132,3 +134,14 @@ def test_an_env_file_reaches_the_tools_and_yields_to_the_environment(embedded):
     assert embedded.submit("greet", wait=60)["result"] == "a $b"
     assert "Another `toolhub serve`" in complaint(embedded, "serve", "--port", 0)
     embedded.stop()
+
+
+@pytest.mark.parametrize("command", ["--version", "user list", "audit export --format csv"])
+def test_a_command_ends_quietly_when_its_reader_has_gone(embedded, command):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "wb") as output:
+        streams = {"stdout": output, "stderr": subprocess.PIPE}
+        done = subprocess.run([*embedded.command, *command.split()], env=embedded.env, **streams)
+
+    assert (done.returncode, done.stderr) == (1, b"")

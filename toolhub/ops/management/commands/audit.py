@@ -171,11 +171,11 @@ def _print_all(chunks: Iterable[bytes]) -> None:
     try:
         sys.stdout.buffer.writelines(chunks)
         sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise
     except OSError as error:
         # Or Python would try to write the rest again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):
-            sys.exit(1)
         raise CommandError(f"The export is incomplete: {error.strerror}.") from None
 
 
