@@ -234,7 +234,7 @@ def _notes(event: Event) -> list[str]:
     notes = [
         _effect(event),
         _rules(data),
-        "decision" in data and f"Groups then: {', '.join(data['groups']) or 'none'}.",
+        "decision" in data and f"Their groups at the time: {', '.join(data['groups']) or 'none'}.",
         event.kind == "escalated" and _escalation(data["requirements"]),
         data.get("cause") and f"Cause: {data['cause']}.",
         data.get("lapsed") and event.kind != "vote_lapsed" and "Earlier decisions no longer count.",

@@ -27,9 +27,11 @@ def test_the_timeline_says_what_each_reviewer_saw_and_their_groups_then(hub, rev
     timeline = words(client.get(call.get_absolute_url()).text).partition("Timeline")[2]
 
     assert "Policy version 1: two." in timeline
-    assert "Groups then: finance. Decided on the call's page. What they saw" in timeline
+    assert (
+        "Their groups at the time: finance. Decided on the call's page. What they saw" in timeline
+    )
     assert "90" in timeline.partition("What they saw")[2].partition("Arguments edited")[0]
-    assert "Groups then: none. Saw the call as this page shows it." in timeline
+    assert "Their groups at the time: none. Saw the call as this page shows it." in timeline
     assert "Approved by editing it on the call's page." in timeline
 
 
