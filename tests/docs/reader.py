@@ -116,7 +116,10 @@ class Reader:
         tab = self._tab
         match action:
             case "open":
-                tab.goto(self._url + subject)
+                # The old page may reload itself, as after a restore, which would abort `goto`.
+                self._tab = tab.context.new_page()
+                tab.close()
+                self._tab.goto(self._url + subject)
             case "fill":
                 label, value = subject.split(" = ")
                 tab.get_by_label(label).fill(value)
